@@ -1,0 +1,1 @@
+"""Settings, the cache folder, model files, text files and atomic writes."""

@@ -1,0 +1,39 @@
+"""Parallel work through joblib, on this machine's cores or on a Dask cluster."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import joblib
+
+from realssa.errors import RealssaError
+from realssa.storage.terminal import progress
+
+Result = TypeVar("Result")
+
+
+@contextmanager
+def workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[None]:
+    """Choose where `parallel_map` runs inside the block: `jobs` local processes (default: all cores), or Dask."""
+    if scheduler is None:
+        with joblib.parallel_config(n_jobs=jobs or -1):
+            yield
+        return
+    try:
+        from distributed import Client
+
+        client = Client(scheduler, timeout=10)
+    except ImportError:
+        raise RealssaError("--scheduler needs Dask. Install realssa with its `cluster` extra.") from None
+    except (OSError, ValueError) as error:
+        raise RealssaError(f"No Dask scheduler answers at {scheduler} ({error}). Check the address.") from None
+    with client, joblib.parallel_config(backend="dask", n_jobs=-1, wait_for_workers_timeout=120):
+        yield
+
+
+def parallel_map(
+    function: Callable[..., Result], arguments: Iterable[Sequence[Any]], description: str, total: int
+) -> Iterator[Result]:
+    """Yield `function(*each)` in order, with a progress bar. Outside `workers`, or for one task, it runs here."""
+    run = joblib.Parallel(n_jobs=1 if total <= 1 else None, return_as="generator")
+    yield from progress(run(joblib.delayed(function)(*each) for each in arguments), description, total)
