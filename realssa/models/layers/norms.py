@@ -1,0 +1,90 @@
+"""Norms of channels-last sequences and maps. Each has a scale and a shift per channel unless it says otherwise."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from realssa.models.layers.state import State, Stateful
+
+
+class _Affine(Stateful):
+    def __init__(self, shape: tuple[int, ...], eps: float) -> None:
+        super().__init__()
+        self.eps = eps
+        self.weight = nn.Parameter(torch.ones(shape))
+        self.bias = nn.Parameter(torch.zeros(shape))
+
+
+class LayerNorm(_Affine):
+    """LN: over the channels of one position. With `bins`, LN_cf: over a frame, with a scale per bin and channel."""
+
+    def __init__(self, channels: int, bins: int | None = None, eps: float = 1e-5) -> None:
+        super().__init__((channels,) if bins is None else (bins, channels), eps)
+        self.shape = tuple(self.weight.shape)
+
+    def forward(self, x: Tensor, state: State | None = None) -> Tensor:
+        return functional.layer_norm(x, self.shape, self.weight, self.bias, self.eps)
+
+
+class GlobalNorm(_Affine):
+    """gLN: over all channels, times and bins of an item."""
+
+    streams = False
+
+    def __init__(self, channels: int, eps: float = 1e-8) -> None:
+        super().__init__((channels,), eps)
+
+    def forward(self, x: Tensor, state: State | None = None) -> Tensor:
+        self.recall(state)
+        return torch.addcmul(self.bias, functional.layer_norm(x, x.shape[1:], eps=self.eps), self.weight)
+
+
+class CumulativeNorm(_Affine):
+    """cLN: over all channels and the times so far; each bin apart, or all together. The sums are in float64."""
+
+    def __init__(self, channels: int, eps: float = 1e-8, per_bin: bool = True) -> None:
+        super().__init__((channels,), eps)
+        self.per_bin = per_bin
+
+    def forward(self, x: Tensor, state: State | None = None) -> Tensor:
+        memory = self.recall(state)
+        if x.shape[1] == 0:
+            return x
+        x = x.to(self.weight.dtype)
+        axes = [-1] if self.per_bin else list(range(2, x.dim()))
+        mean = x.mean(axes, keepdim=True)
+        variance = (x - mean).square().mean(axes, keepdim=True).double()
+        mean = mean.double()
+        sums = torch.stack([torch.ones_like(mean), mean, variance + mean * mean]).cumsum(2)
+        if "sums" in memory:
+            sums = sums + memory["sums"]
+        memory["sums"] = sums[:, :, -1:]
+        mean = sums[1] / sums[0]
+        scale = ((sums[2] / sums[0] - mean * mean).clamp(min=0) + self.eps).rsqrt()
+        return torch.addcmul(self.bias, (x - mean.to(x.dtype)) * scale.to(x.dtype), self.weight)
+
+
+class BatchNorm(Stateful):
+    """BN: batch statistics in training, running ones afterwards."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.norm = nn.BatchNorm1d(channels)
+
+    def forward(self, x: Tensor, state: State | None = None) -> Tensor:
+        return self.norm(x.flatten(0, -2)).view(x.shape) if x.shape[1] else x
+
+
+NormName = Literal["layer", "global", "cumulative", "batch"]
+Norm = Callable[[int], nn.Module]
+"""Makes a norm for a number of channels."""
+
+NORMS: dict[NormName, Callable[[int], Stateful]] = {
+    "layer": LayerNorm,
+    "global": GlobalNorm,
+    "cumulative": CumulativeNorm,
+    "batch": BatchNorm,
+}
