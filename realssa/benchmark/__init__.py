@@ -1,0 +1,1 @@
+"""Scoring, results and leaderboards; the runner that produces them, and the profiler."""
