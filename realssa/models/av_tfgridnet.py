@@ -1,0 +1,89 @@
+"""AV-TF-GridNet (Pan et al., 2023): LSTMs along frequency and time, and attention, map a spectrum to the target's."""
+
+from functools import partial
+
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from realssa.models.base import Extractor
+from realssa.models.baseline import CONTEXT_FRAMES, BaselineSettings
+from realssa.models.layers import (
+    LSTM,
+    STFT,
+    Chain,
+    Conv,
+    ConvTranspose,
+    CumulativeNorm,
+    FrameAttention,
+    LayerNorm,
+    State,
+)
+from realssa.models.layers.attention import HeadMaps
+from realssa.models.layers.axes import AlongBins, AlongTime
+from realssa.models.layers.concatenation import Concatenation
+from realssa.models.layers.recompute import Recomputed
+from realssa.models.layers.windowed import WindowedRecurrence
+from realssa.models.lips import LipEncoder
+from realssa.units import SAMPLES_PER_FRAME
+
+_WINDOW = 4
+
+
+class GridNetSettings(BaselineSettings):
+    width: int = Field(48, gt=0, multiple_of=4)
+    hidden: PositiveInt = 192
+    blocks: PositiveInt = 6
+    context_frames: PositiveInt = CONTEXT_FRAMES
+
+
+class _PointwiseHeadMaps(HeadMaps):
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.flatten(1, 2)[:, :, None]).reshape(len(x), self.heads, x.shape[1], -1)
+
+
+class _Attention(FrameAttention):
+    """Frame attention whose norms cover the channels of one bin instead of a whole frame."""
+
+    def __init__(self, width: int, *, causal: bool, window: int) -> None:
+        super().__init__(width, 1, causal=causal, window=window)
+        self.query, self.key, self.value = (
+            _PointwiseHeadMaps(width, 1, maps.heads, maps.width) for maps in (self.query, self.key, self.value)
+        )
+        self.output[-1] = LayerNorm(width)
+
+
+def _block(settings: GridNetSettings, stft: STFT) -> Chain:
+    def recurrence(causal: bool) -> WindowedRecurrence:
+        lstm = LSTM(_WINDOW * settings.width, settings.hidden, bidirectional=not causal)
+        return WindowedRecurrence(settings.width, _WINDOW, lstm, causal=causal, padding=_WINDOW - 1)
+
+    context = settings.context_frames * SAMPLES_PER_FRAME // stft.hop
+    attention = _Attention(settings.width, causal=settings.causal, window=context)
+    steps = AlongBins(recurrence(causal=False)), AlongTime(recurrence(settings.causal)), attention
+    return Chain(*(Recomputed(step, settings.recompute) for step in steps))
+
+
+class AVTFGridNet(Extractor):
+    Settings = GridNetSettings
+
+    def __init__(self, settings: GridNetSettings, lip_encoder: LipEncoder) -> None:
+        super().__init__(settings, lip_encoder)
+        width, causal = settings.width, settings.causal
+        self.stft = STFT(256)
+        # There is no mask to restore the level of each bin, so the norm must not take it away.
+        norm = settings.norm(partial(CumulativeNorm, per_bin=False))
+        self.input = Chain(Conv(2, width, (3, 3), causal=causal), norm(width))
+        self.fusions = nn.ModuleList(
+            Concatenation(width, lip_encoder.width, width, self.stft, causal=causal) for _ in range(settings.blocks)
+        )
+        self.blocks = nn.ModuleList(_block(settings, self.stft) for _ in range(settings.blocks))
+        self.output = ConvTranspose(width, 2, (3, 3), causal=causal)
+
+    def separate(self, mixture: Tensor, lips: Tensor, state: State | None = None) -> Tensor:
+        x = self.input(self.stft.analyse(mixture, state), state)
+        for fuse, block in zip(self.fusions, self.blocks, strict=True):
+            x = block(fuse(x, lips, state), state)
+        return self.stft.synthesise(self.output(x, state), mixture.shape[1], state)
+
+
+MODEL = AVTFGridNet
