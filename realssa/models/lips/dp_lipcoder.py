@@ -1,0 +1,87 @@
+"""DP-LipCoder, the lip encoder of Dolphin: the sum of a reconstruction path and a quantised semantic path."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from torch import Tensor
+
+from realssa.errors import RealssaError
+from realssa.models.layers import State
+from realssa.models.lips.lipcoder import LipCoder
+from realssa.models.lips.tokeniser.paths import WIDTH, EncoderPath
+from realssa.models.lips.tokeniser.quantiser import Quantised, Quantiser
+from realssa.models.released import assign, read_released, renamed
+from realssa.storage.weights import hub_file
+
+_RELEASED_NAMES = [
+    (r"semantic_model\.quantizer", "quantiser"),
+    (r"layers\.0\._codebook\.", ""),
+    (r"embed_avg", "sums"),
+    (r"embed$", "codebook"),
+    (r"cluster_size", "counts"),
+    (r"initted", "started"),
+    (r"semantic_model", "semantic"),
+    (r"recon_model", "reconstruction"),
+    (r"([58])\.0\.fn\.norm", r"\1.attention_norm"),
+    (r"([58])\.1\.fn\.norm", r"\1.mlp_norm"),
+    (r"([58])\.1\.fn\.net\.0", r"\1.expand"),
+    (r"([58])\.1\.fn\.net\.2", r"\1.contract"),
+    (r"([58])\.0\.fn(\.attn)?", r"\1.attention"),
+    (r"to_q\.0", "query"),
+    (r"to_kv\.0", "key_value"),
+    (r"to_qkv\.0", "project"),
+    (r"to_out\.\d", "output"),
+    (r"mem_kv", "learned"),
+    (r"fn\.0", "conv.conv"),
+    (r"fn\.2", "mix"),
+    (r"fn\.4\.to_k", "salience"),
+    (r"fn\.4\.net\.0", "squeeze"),
+    (r"fn\.4\.net\.2", "excite"),
+    (r"9\.1", "9"),
+    (r"encoder_layers\.(\d)", lambda match: str(int(match[1]) + 1)),
+    (r"conv_in", "0.conv"),
+]
+_TRAINING_STATE = ("quantiser.counts", "quantiser.sums", "quantiser.started")
+
+
+class DPLipCoder(LipCoder):
+    """Each feature depends on the 10 frames before and the 10 after it."""
+
+    name = "dp-lipcoder"
+    has_pretrained = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.semantic = EncoderPath(causal=self.streams)
+        self.quantiser = Quantiser(WIDTH)
+
+    def prepare(self, frames: Tensor, state: State | None) -> Tensor:
+        return self.reconstruction(frames, state) + self.quantise(frames, state).features
+
+    def quantise(self, frames: Tensor, state: State | None = None) -> Quantised:
+        """The semantic path alone, for normalised frames."""
+        return self.quantiser(self.semantic(frames, state))
+
+    def from_released(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """The encoder's part of the Dolphin checkpoint under our names. The file may lack the training state."""
+        own = self.state_dict()
+        return {key: own[key] for key in _TRAINING_STATE} | renamed(tensors, "video_encoder.", _RELEASED_NAMES)
+
+    def load_pretrained(self) -> None:
+        if not self.has_pretrained:
+            return super().load_pretrained()
+        path = _released_file()
+        own, found = self.state_dict(), self.from_released(read_released(path))
+        return assign(self, {key: value for key, value in found.items() if key in own}, path)
+
+
+def _released_file() -> Path:
+    try:
+        return hub_file("JusperLee/Dolphin", "model.safetensors")
+    except RealssaError as error:
+        raise RealssaError(
+            f"{error} Or use --lip-encoder small, or pre-train with realssa train --model dp-lipcoder."
+        ) from None
+
+
+ENCODER = DPLipCoder
