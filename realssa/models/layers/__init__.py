@@ -2,8 +2,18 @@
 
 from realssa.models.layers.attention import Attend, FrameAttention
 from realssa.models.layers.convolution import Conv, ConvTranspose, Scale, depthwise
+from realssa.models.layers.cpu import Linear, PReLU, plain_layers
 from realssa.models.layers.filterbanks import STFT, Filterbank, LearnedFilterbank, complex_product, with_magnitude
-from realssa.models.layers.norms import NORMS, BatchNorm, CumulativeNorm, GlobalNorm, LayerNorm, Norm, NormName
+from realssa.models.layers.norms import (
+    NORMS,
+    BatchNorm,
+    CumulativeNorm,
+    GlobalNorm,
+    GlobalThenCumulativeNorm,
+    LayerNorm,
+    Norm,
+    NormName,
+)
 from realssa.models.layers.pyramid import Injection, Pyramid, TopDown
 from realssa.models.layers.recurrent import LSTM, FrequencyLSTM
 from realssa.models.layers.resampling import Pool, ToAudioRate, ToVideoRate, Upsample, stretch
@@ -11,9 +21,45 @@ from realssa.models.layers.speaker import SpeakerHead
 from realssa.models.layers.state import Chain, Memory, Residual, State, Stateful, advance_phase, is_first, with_past
 
 __all__ = [
-    "LSTM", "NORMS", "STFT", "Attend", "BatchNorm", "Chain", "Conv", "ConvTranspose", "CumulativeNorm", "Filterbank",
-    "FrameAttention", "FrequencyLSTM", "GlobalNorm", "Injection", "LayerNorm", "LearnedFilterbank", "Memory", "Norm",
-    "NormName", "Pool", "Pyramid", "Residual", "Scale", "SpeakerHead", "State", "Stateful", "ToAudioRate",
-    "ToVideoRate", "TopDown", "Upsample", "advance_phase", "complex_product", "depthwise", "is_first", "stretch",
-    "with_magnitude", "with_past",
+    "LSTM",
+    "NORMS",
+    "STFT",
+    "Attend",
+    "BatchNorm",
+    "Chain",
+    "Conv",
+    "ConvTranspose",
+    "CumulativeNorm",
+    "Filterbank",
+    "FrameAttention",
+    "FrequencyLSTM",
+    "GlobalNorm",
+    "GlobalThenCumulativeNorm",
+    "Injection",
+    "LayerNorm",
+    "LearnedFilterbank",
+    "Linear",
+    "Memory",
+    "Norm",
+    "NormName",
+    "PReLU",
+    "Pool",
+    "Pyramid",
+    "Residual",
+    "Scale",
+    "SpeakerHead",
+    "State",
+    "Stateful",
+    "ToAudioRate",
+    "ToVideoRate",
+    "TopDown",
+    "Upsample",
+    "advance_phase",
+    "complex_product",
+    "depthwise",
+    "is_first",
+    "plain_layers",
+    "stretch",
+    "with_magnitude",
+    "with_past",
 ]  # fmt: skip

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from realssa.models.layers.cpu import Linear, PReLU, matmul, prelu
 from realssa.models.layers.norms import LayerNorm
 from realssa.models.layers.state import Memory, State, Stateful
 
@@ -32,8 +33,8 @@ class Attend(Stateful):
         for start in range(0, frames, _BLOCK):
             asking = slice(start, start + _BLOCK)
             seen = slice(max(start - (self.window or frames) + 1, 0), asking.stop if self.causal else frames)
-            scores = query[:, :, asking] @ key[:, :, seen].transpose(2, 3)
-            blocks.append(self._weights(scores, times[asking], times[seen]) @ value[:, :, seen])
+            scores = matmul(query[:, :, asking], key[:, :, seen].mT)
+            blocks.append(matmul(self._weights(scores, times[asking], times[seen]), value[:, :, seen]))
         return torch.cat(blocks, 2) if len(blocks) > 1 else blocks[0]
 
     def _weights(self, scores: Tensor, asking: Tensor, seen: Tensor) -> Tensor:
@@ -69,14 +70,14 @@ class HeadMaps(nn.Module):
     def __init__(self, channels: int, bins: int, heads: int, width: int) -> None:
         super().__init__()
         self.heads, self.width, self.features = heads, width, bins * width
-        self.linear = nn.Linear(channels, heads * width)
+        self.linear = Linear(channels, heads * width)
         self.slope = nn.Parameter(torch.full((heads,), 0.25))
         self.weight = nn.Parameter(torch.ones(heads, 1, self.features))
         self.bias = nn.Parameter(torch.zeros(heads, 1, self.features))
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.linear(x).view(*x.shape[:3], self.heads, self.width).permute(0, 3, 1, 2, 4).flatten(3)
-        y = functional.layer_norm(functional.prelu(y, self.slope), (self.features,))
+        y = functional.layer_norm(prelu(y, self.slope), (self.features,))
         return torch.addcmul(self.bias, y, self.weight)
 
 
@@ -98,7 +99,7 @@ class FrameAttention(Stateful):
         self.key = HeadMaps(channels, bins, heads, key_width)
         self.value = HeadMaps(channels, bins, heads, channels // heads)
         self.attend = Attend(causal=causal, window=window)
-        self.output = nn.Sequential(nn.Linear(channels, channels), nn.PReLU(), LayerNorm(channels, bins))
+        self.output = nn.Sequential(Linear(channels, channels), PReLU(), LayerNorm(channels, bins))
 
     def forward(self, x: Tensor, state: State | None = None) -> Tensor:
         if x.shape[1] == 0:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from realssa.models.layers.cpu import WideDepthwise
 from realssa.models.layers.state import State, Stateful, advance_phase, with_past
 
 
@@ -59,6 +60,9 @@ class Conv(Stateful):
         if x.shape[1] + sum(padding) <= self.reach:
             bins = (x.shape[2] + sum(self.bin_padding) - filters.shape[3]) // self.stride + 1
             return x.new_zeros(x.shape[0], 0, bins, self.outputs)
+        if WideDepthwise.suits(x, filters, self.groups):
+            x = functional.pad(x, (0, 0, *self.bin_padding, *padding)).permute(0, 3, 1, 2)
+            return WideDepthwise.apply(x, filters, self.bias, self.stride, self.dilation).permute(0, 2, 3, 1)
         shared = (padding[0], self.bin_padding[0])
         if padding[0] != padding[1] or self.bin_padding[0] != self.bin_padding[1]:
             x, shared = functional.pad(x, (0, 0, *self.bin_padding, *padding)), (0, 0)

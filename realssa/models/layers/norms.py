@@ -1,13 +1,15 @@
 """Norms of channels-last sequences and maps. Each has a scale and a shift per channel unless it says otherwise."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from realssa.models.layers.state import State, Stateful
+from realssa.models.layers.cpu import takes_fast_route
+from realssa.models.layers.norm_scan import CumulativeScan
+from realssa.models.layers.state import Chain, State, Stateful
 
 
 class _Affine(Stateful):
@@ -53,6 +55,8 @@ class CumulativeNorm(_Affine):
         memory = self.recall(state)
         if x.shape[1] == 0:
             return x
+        if state is None and self.per_bin and takes_fast_route(x):
+            return self.scan(x)
         x = x.to(self.weight.dtype)
         axes = [-1] if self.per_bin else list(range(2, x.dim()))
         mean = x.mean(axes, keepdim=True)
@@ -65,6 +69,23 @@ class CumulativeNorm(_Affine):
         mean = sums[1] / sums[0]
         scale = ((sums[2] / sums[0] - mean * mean).clamp(min=0) + self.eps).rsqrt()
         return torch.addcmul(self.bias, (x - mean.to(x.dtype)) * scale.to(x.dtype), self.weight)
+
+    def scan(self, x: Tensor, *global_affine: Tensor) -> Tensor:
+        as_map = x.contiguous().view(*x.shape[:2], -1, x.shape[-1])
+        return CumulativeScan.apply(as_map, self.weight, self.bias, self.eps, *global_affine).view(x.shape)
+
+
+class GlobalThenCumulativeNorm(Chain):
+    """gLN and then cLN, each with its own scale and shift: the norm of the released Falcon, RTFSNet and Swift-Net."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(GlobalNorm(channels), CumulativeNorm(channels))
+
+    def forward(self, x: Tensor, state: State | None = None) -> Tensor:
+        first, second = cast(tuple[GlobalNorm, CumulativeNorm], tuple(self))
+        if state is None and takes_fast_route(x):
+            return second.scan(x, first.weight, first.bias)
+        return super().forward(x, state)
 
 
 class BatchNorm(Stateful):
