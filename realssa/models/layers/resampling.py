@@ -1,6 +1,6 @@
 """Changes of rate. Causal forms use fixed ratios; the others stretch by the ratio of two lengths."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 import torch
@@ -23,7 +23,19 @@ def nearest_index(old: int, new: int) -> Index:
 
 
 def take(x: Tensor, axis: int, index: Index) -> Tensor:
-    return x.index_select(axis, torch.from_numpy(index).to(x.device, non_blocking=True))
+    return x.index_select(axis, _beside(x, index))
+
+
+def _beside(x: Tensor, index: Index) -> Tensor:
+    index = index.astype(np.int64, copy=False)
+    return torch.from_numpy(index) if x.is_cpu else _uploaded(index.tobytes(), x.device)
+
+
+@cache
+def _uploaded(index: bytes, device: torch.device) -> Tensor:
+    """Kept for good: a CUDA graph may not copy from the host, and reads this address at every replay."""
+    with torch.inference_mode(False):
+        return torch.tensor(np.frombuffer(index, np.int64), device=device)
 
 
 def stretch(x: Tensor, size: int, axis: int = 1) -> Tensor:
@@ -82,7 +94,7 @@ def _adaptive_mean(x: Tensor, size: int, axis: int) -> Tensor:
     index = starts[:, None] + np.arange((ends - starts).max())
     padded = functional.pad(x.transpose(axis, 0), (0, 0) * (x.dim() - 1) + (0, 1))
     windows = take(padded, 0, np.where(index < ends[:, None], index, old).ravel())
-    counts = torch.from_numpy(ends - starts).to(x).view(-1, *[1] * (x.dim() - 1))
+    counts = _beside(x, ends - starts).to(x.dtype).view(-1, *[1] * (x.dim() - 1))
     return (windows.view(*index.shape, *padded.shape[1:]).sum(1) / counts).transpose(0, axis)
 
 
