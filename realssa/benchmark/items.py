@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +76,8 @@ def lined_up(item: Item) -> tuple[Trial | None, Outcome]:
     if item.skipped:
         return None, Outcome(notes=[item.skipped])
     (reference, bad_reference), (mixture, bad_mixture) = _load(item.reference), _load(item.mixture)
-    outcome = Outcome(truth_digest=_digest(reference, mixture) if isinstance(item.reference, Path) else "")
+    on_disk = isinstance(item.reference, Path) or isinstance(item.mixture, Path)  # a data set has its own fingerprint
+    outcome = Outcome(truth_digest=_digest(reference, mixture) if on_disk else "")
     if bad_reference:
         outcome.notes.append(f"not scored: the reference {bad_reference}")
         return None, outcome
@@ -102,7 +103,7 @@ def lined_up(item: Item) -> tuple[Trial | None, Outcome]:
         return None, outcome
     if np.abs(estimate).max() > 2:
         outcome.notes.append("the estimate is far above full scale, which lowers DNSMOS, NISQA and SNR")
-    return replace(Trial(estimate, reference, mixture), near=item.near, enrolment=item.enrolment), outcome
+    return Trial(estimate, reference, mixture, item.near, item.enrolment), outcome
 
 
 def _load(signal: Signal | None) -> tuple[Audio | None, str]:

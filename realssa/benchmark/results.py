@@ -55,12 +55,11 @@ class Run(Strict):
 
 
 class Sample(Strict):
-    """An item kept for the report. Its signals are in the file `examples_path` names."""
+    """An item kept for the report. Its signals and text are in the file `examples_path` names."""
 
     role: Literal["best", "median", "worst"]
     id: str
     value: float
-    text: str = ""
 
 
 class Record(Strict):
@@ -171,15 +170,13 @@ def _examples(scores: Scores) -> tuple[tuple[Sample, ...], dict[str, Any]]:
     values = scores.items[metric].dropna()
     order = (-METRICS[metric].sign * values).sort_values(kind="stable").index
     chosen = {order[len(order) // 2]: "median", order[-1]: "worst", order[0]: "best"} if len(order) else {}
-    samples, signals = [], {}
+    samples, signals = [], dict[str, Any]()
     for index in sorted(chosen, key=order.get_loc):
         role, excerpt = chosen[index], scores.replay(index)
         if excerpt.trial is None:
             continue
-        text = excerpt.text if scores.data.redistributable else ""
-        samples.append(
-            Sample.model_validate({"role": role, "id": scores.items["id"][index], "value": values[index], "text": text})
-        )
+        samples.append(Sample.model_validate({"role": role, "id": scores.items["id"][index], "value": values[index]}))
+        signals[f"{role}_text"] = np.array(excerpt.text)
         for name in ("mixture", "estimate", "reference"):
             if (signal := getattr(excerpt.trial, name)) is not None:
                 signals[f"{role}_{name}"] = signal[: EXAMPLE_S * SAMPLE_RATE]

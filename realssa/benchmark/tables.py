@@ -1,5 +1,6 @@
 """A leaderboard as tables: flat ones for CSV, and formatted ones that the terminal, Markdown and the page share."""
 
+import functools
 import json
 import math
 from collections.abc import Sequence
@@ -45,6 +46,11 @@ class Table:
     note: str
     headings: list[str]
     rows: list[tuple[Row, list[Cell]]]
+
+    @functools.cached_property
+    def numeric(self) -> list[bool]:
+        """Whether each column holds numbers."""
+        return [any(cells[at].order is not None for _, cells in self.rows) for at in range(len(self.headings))]
 
 
 def flat_scores(groups: Sequence[Group]) -> pd.DataFrame:

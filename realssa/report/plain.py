@@ -7,9 +7,11 @@ import rich.box
 import rich.console
 import rich.table
 
-from realssa.benchmark import tables
+from realssa.benchmark import statistics, tables
 from realssa.benchmark.leaderboard import Group
+from realssa.benchmark.results import Result
 from realssa.benchmark.tables import Cell, Table
+from realssa.metrics import METRICS
 
 APART = "Each table stands alone: rows are ranked together only if their data and metric versions are equal."
 
@@ -20,19 +22,41 @@ def print_rows(headings: Sequence[str], rows: Sequence[Sequence[str]], left: int
     for at, heading in enumerate(headings):
         table.add_column(heading, justify="left" if at < left else "right")
     for row in rows:
-        table.add_row(*map(_printable, row))
+        table.add_row(*map(printable, row))
     rich.console.Console(width=1000, markup=False, highlight=False, emoji=False).print(table)
 
 
 def print_leaderboard(groups: Sequence[Group]) -> None:
     for group in groups:
         table = tables.ranking(group)
-        print(f"\n{_printable(tables.title(group))}")
+        print(f"\n{printable(tables.title(group))}")
         headings = [heading.replace(" ", "\n") for heading in table.headings]
         print_rows(headings, [[_joined(cell) for cell in cells] for _, cells in table.rows], left=2)
         print(*tables.remarks(group), sep="\n")
     if len(groups) > 1:
         print(f"\n{APART}")
+
+
+def print_scores(result: Result) -> None:
+    """The mean of each metric, how many items it covers, and what went wrong with the others."""
+    items, rows = result.items, []
+    failed = (items["failure"] != "").sum()
+    for name in result.record.metrics:
+        total, weight = statistics.terms(items, name)
+        scored = items[name].notna().to_numpy()
+        means = [
+            total[part].sum() / weight[part].sum() if weight[part].any() else None for part in (scored, weight > 0)
+        ]
+        plain, charged = ("" if mean is None else tables.formatted(mean, METRICS[name]) for mean in means)
+        rows.append([tables.heading(name), name, plain, f"{scored.sum()} of {len(items)}", *[charged] * bool(failed)])
+    print_rows(["Metric", "Column", "Mean", "Items", *["With failures at worst"] * bool(failed)], rows, left=2)
+    for column, label in (("failure", "Failed"), ("notes", "Note")):
+        reasons = items[column].str.replace(r" \(.*\)| by \d+ samples", "", regex=True).str.split("; ").explode()
+        reasons = reasons[reasons != ""]
+        for reason, count in reasons.value_counts().head(6).items():
+            example = items["id"][reasons.index[reasons == reason][0]]
+            print(printable(f"{label}, {count} of {len(items)} items (such as {example}): {reason}"))
+    print(f"Wrote {result.path}")
 
 
 def markdown(groups: Sequence[Group]) -> str:
@@ -45,10 +69,9 @@ def markdown(groups: Sequence[Group]) -> str:
 
 
 def _markdown_table(table: Table) -> str:
-    numeric = [any(cells[at].order is not None for _, cells in table.rows) for at in range(len(table.headings))]
     lines = [
         [_escaped(heading) for heading in table.headings],
-        ["--:" if each else ":--" for each in numeric],
+        ["--:" if each else ":--" for each in table.numeric],
         *([_escaped(_joined(cell)) for cell in cells] for _, cells in table.rows),
     ]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
@@ -61,9 +84,9 @@ def _joined(cell: Cell) -> str:
 
 def _escaped(text: str) -> str:
     """Text that Markdown cannot take for markup. A link needs `](`, and emphasis an underscore at a word's edge."""
-    safe = re.sub(r"[\\`*|~$]|(?<=\])\(|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _printable(text))
+    safe = re.sub(r"[\\`*|~$]|(?<=\])\(|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
     return safe.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)

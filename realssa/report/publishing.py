@@ -10,7 +10,7 @@ from realssa.report.plain import markdown, print_leaderboard
 from realssa.storage.atomic import write_atomically
 
 
-def publish(places: Iterable[Path], out: Path, html: bool = False, restricted_media: bool = False) -> list[Path]:
+def publish(places: Iterable[Path], out: Path, html: bool = True, restricted_media: bool = False) -> list[Path]:
     """Print the leaderboard of the results in `places`, and write it to the folder `out`. The page comes last.
 
     Audio, faces and transcripts that may not be redistributed stay out of the page, unless `restricted_media`.

@@ -1,0 +1,60 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from realssa.cli.options import Jobs, Scheduler
+from realssa.errors import RealssaError
+
+
+def score(
+    estimates: Annotated[Path, typer.Option(metavar="DIR", help="A system's output files, named after the items.")],
+    out: Annotated[Path, typer.Option(metavar="FILE.csv", help="Where the per-item scores go.")],
+    data: Annotated[Path | None, typer.Option(metavar="DIR", help="The data set to score against.")] = None,
+    split: Annotated[str | None, typer.Option(help="The split of --data. Default: test.")] = None,
+    references: Annotated[Path | None, typer.Option(metavar="DIR", help="Clean targets, in place of --data.")] = None,
+    mixtures: Annotated[Path | None, typer.Option(metavar="DIR", help="Mixtures, for the improvements.")] = None,
+    transcripts: Annotated[Path | None, typer.Option(metavar="FILE", help="What is said, for WER.")] = None,
+    metrics: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Such as si_snri,pesq,dnsmos. Default: all that apply.")
+    ] = None,
+    asr: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Whisper model or folder. Default: openai/whisper-small.")
+    ] = None,
+    device: Annotated[str, typer.Option(help="Where Whisper runs: cpu, cuda or cuda:N.")] = "cpu",
+    name: Annotated[str | None, typer.Option(help="The system's name in a leaderboard. Default: its folder's.")] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Score any system's output files, as they are."""
+    if out.suffix.lower() != ".csv" or out.is_dir():
+        raise RealssaError(f"--out {out} must be a file whose name ends in .csv.")
+    if transcripts and out.exists() and out.samefile(transcripts):
+        raise RealssaError(f"--out {out} would replace the transcripts. Choose another name.")
+    if data and (references or mixtures or transcripts):
+        raise RealssaError("--data has its own references, mixtures and transcripts. Give it or them, not both.")
+    if split and not data:
+        raise RealssaError("--split needs --data.")
+
+    from realssa.benchmark.files import score_files, score_folders
+    from realssa.benchmark.results import Run, write_result
+    from realssa.benchmark.scoring import select_for
+    from realssa.report.plain import print_scores
+    from realssa.storage.workers import workers
+
+    if device != "cpu":
+        from realssa.training.devices import choose_devices
+
+        device = str(choose_devices(device).first)
+    with workers(jobs, scheduler):
+        if data:
+            from realssa.datasets import load
+
+            dataset = load(data, split or "test")
+            scores = score_files(dataset, estimates, select_for(dataset, metrics, asr, device))
+        else:
+            scores = score_folders(estimates, references, mixtures, transcripts, metrics, asr, device)
+    result = write_result(out.with_suffix(".csv"), Run(model=name or estimates.resolve().name, kind="files"), scores)
+    print_scores(result)
+    if scores.items[list(scores.versions)].isna().to_numpy().all():
+        raise RealssaError(f"No item could be scored. The reasons are in {result.path}.")

@@ -1,0 +1,56 @@
+"""A data set as a page: its sizes, the distributions of its conditions, and items to listen to."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from realssa.report import charts, inspection, overview
+from realssa.report.item_picture import room_picture
+from realssa.report.pages import render
+from realssa.report.players import player, svg_url
+from realssa.storage.atomic import write_atomically
+from realssa.units import FRAME_RATE, SAMPLE_RATE
+
+if TYPE_CHECKING:
+    from realssa.datasets import Dataset
+
+_LONGEST_S = 10
+
+
+def write_dataset_page(dataset: "Dataset", indices: Sequence[int], out: Path, restricted_media: bool = False) -> Path:
+    """Audio, faces and transcripts that may not be redistributed stay out of the page, unless `restricted_media`."""
+    scenes = dataset.table["scene"].unique().tolist()
+    histograms = [
+        (label, svg_url(charts.histogram({scene: values[values.index == scene] for scene in scenes}, label)))
+        for label, values in overview.quantities(dataset.table).items()
+    ]
+    page = render(
+        "dataset.html",
+        name=dataset.name,
+        remarks=overview.remarks(dataset),
+        tables=overview.sizes(dataset.table),
+        legend=zip(scenes, itertools.cycle(charts.COLOURS)),
+        histograms=histograms,
+        examples=[_example(dataset, index, dataset.redistributable or restricted_media) for index in indices],
+        restricted=not dataset.redistributable,
+        restricted_media=restricted_media,
+    )
+    path = out / f"{inspection.safe_name(dataset.name)}.html"
+    write_atomically(path, page)
+    return path
+
+
+def _example(dataset: "Dataset", index: int, with_media: bool) -> dict[str, Any]:
+    example, facts = dataset[index], overview.facts(dataset.table, index)
+    shown = {
+        "tag": facts["Scene"],
+        "id": example.id,
+        "facts": " · ".join(f"{label}: {facts[label]}" for label in facts if label.startswith(("Split", "SIR"))),
+        "room": svg_url(room_picture(example.recipe)) if example.recipe and example.recipe.room_m else "",
+    }
+    if not with_media:
+        return shown | {"text": "", "player": None}
+    signals = inspection.first_microphone(inspection.stems(example, dataset))
+    excerpts = {name: signal[: _LONGEST_S * SAMPLE_RATE] for name, signal in signals.items()}
+    return shown | {"text": example.text, "player": player(excerpts, example.mouth[: _LONGEST_S * FRAME_RATE])}
