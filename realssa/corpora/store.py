@@ -1,0 +1,137 @@
+"""Decoded sound and cropped mouths, made on first use and kept in the cache under the content's digest."""
+
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from realssa.corpora.corpus import Clip
+from realssa.corpora.drawn_mouths import drawn_mouth
+from realssa.corpora.locators import Files, options_of
+from realssa.errors import RealssaError
+from realssa.media.containers import UnusableError
+from realssa.media.mouths import NoFaceError, read_mouths
+from realssa.storage.atomic import atomic_path, write_atomically
+from realssa.storage.folders import cache_folder
+from realssa.units import MOUTH_PX, SAMPLES_PER_FRAME, Audio, Mouth
+
+CACHE_FORMAT = "corpora-v1"
+"""The cache's subfolder. Raise the number when screening, decoding, cropping or drawing changes its output."""
+
+_FULL_SCALE = 32767
+_COPY_BYTES = 1 << 22
+
+
+@dataclass(frozen=True)
+class Store:
+    """Small enough to send to a worker. Any number of processes may share one cache."""
+
+    files: Files
+    cache: Path
+
+    @classmethod
+    def of(cls, files: Files) -> "Store":
+        return cls(files, cache_folder(CACHE_FORMAT))
+
+    @property
+    def root(self) -> Path:
+        return self.files.root
+
+    def audio(self, clip: Clip, start: int = 0, samples: int | None = None) -> Audio:
+        """Part of a clip, shorter at the clip's end. The whole clip peaks at 1."""
+        left = max(clip.samples - start, 0)
+        raw = np.empty(left if samples is None else min(samples, left), "<i2")
+        if not _fill(raw, self._cached(clip, "pcm"), 2 * start):
+            self._decode(clip)
+            _fill(raw, self._cached(clip, "pcm"), 2 * start)
+        sound = raw.astype(np.float32)
+        sound *= np.float32(1 / _FULL_SCALE)
+        return sound
+
+    def mouth(self, clip: Clip) -> Mouth:
+        """One frame for every 640 samples of the clip. Raises `NoFaceError` if it shows no clear talker."""
+        frames = np.empty((clip.samples // SAMPLES_PER_FRAME, MOUTH_PX, MOUTH_PX), np.uint8)
+        if _fill(frames, self._cached(clip, "mouth"), 0):
+            return frames
+        if not clip.video:
+            raise NoFaceError(clip.key, "has no picture")
+        failure = Path(self._cached(clip, "noface"))
+        if failure.exists():
+            raise NoFaceError(clip.key, failure.read_text("utf-8"))
+        try:
+            frames = self._crop(clip, len(frames))
+        except UnusableError as error:
+            self._require_unchanged(clip)
+            write_atomically(failure, error.reason)
+            raise NoFaceError(clip.key, error.reason) from None
+        self._require_unchanged(clip)
+        write_atomically(Path(self._cached(clip, "mouth")), frames.tobytes())
+        return frames
+
+    def has_mouth(self, clip: Clip) -> bool | None:
+        """Whether `mouth` succeeds, or None if it has not been tried."""
+        if not clip.video or self._holds(clip, "noface"):
+            return False
+        return self._holds(clip, "mouth") or None
+
+    def uncached_bytes(self, clips: Iterable[Clip], mouths: bool) -> int:
+        """What reading these clips, and their mouths if `mouths`, would still add to the cache."""
+        total = 0
+        for clip in set(clips):
+            if not self._holds(clip, "pcm"):
+                total += 2 * clip.samples
+            if mouths and self.has_mouth(clip) is None:
+                total += clip.samples // SAMPLES_PER_FRAME * MOUTH_PX**2
+        return total
+
+    def _cached(self, clip: Clip, kind: str) -> str:
+        return f"{self.cache}/{clip.digest[:2]}/{clip.digest}.{kind}"  # text, as a Path costs more than the read
+
+    def _holds(self, clip: Clip, kind: str) -> bool:
+        return Path(self._cached(clip, kind)).exists()
+
+    def _decode(self, clip: Clip) -> None:
+        """Keep the clip as 16-bit samples at full scale. The floats wait on disk until their peak is known."""
+        self._require_unchanged(clip)
+        with atomic_path(Path(self._cached(clip, "pcm"))) as temporary, temporary.open("wb") as out:
+            with tempfile.SpooledTemporaryFile(_COPY_BYTES, dir=temporary.parent) as floats:
+                peak = 0.0
+                for block in self.files.audio_blocks(clip.audio):
+                    peak = max(peak, float(np.abs(block).max(initial=0)))
+                    floats.write(block.tobytes())
+                floats.seek(0)
+                while chunk := floats.read(_COPY_BYTES):
+                    out.write(np.rint(np.frombuffer(chunk, np.float32) / peak * _FULL_SCALE).astype("<i2").tobytes())
+            out.write(bytes(max(0, 2 * clip.samples - out.tell())))  # decoders' versions differ over a lossy file's end
+            self._require_unchanged(clip)
+
+    def _crop(self, clip: Clip, frames: int) -> Mouth:
+        if line := options_of(clip.video).get("drawn"):
+            return drawn_mouth(line, frames)
+        found = read_mouths(self.files.source(clip.video))[:frames]
+        if len(found) < frames - 1:
+            raise UnusableError(clip.key, f"has a damaged picture ({len(found)} of {frames} frames decode)")
+        return np.pad(found, ((0, frames - len(found)), (0, 0), (0, 0)), "edge")
+
+    def _require_unchanged(self, clip: Clip) -> None:
+        try:
+            same = self.files.digest(clip.audio, clip.video) == clip.digest
+        except FileNotFoundError as error:
+            raise RealssaError(f"The source file {error.filename} is gone. Put the corpus back in its place.") from None
+        if not same:
+            raise RealssaError(
+                f"{self.files.path(clip.audio)}{' or its video' if clip.video not in ('', clip.audio) else ''} has "
+                "changed since it was indexed. Restore it, or generate a new data set."
+            )
+
+
+def _fill(array: np.ndarray, path: str, offset: int) -> bool:
+    """Read `array` from a cache file. False if the file is missing or was cut short."""
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            file.seek(offset)
+            return file.readinto(array.data) == array.nbytes
+    except FileNotFoundError:
+        return False

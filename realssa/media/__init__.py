@@ -1,0 +1,1 @@
+"""Files → samples and mouth frames, on one timeline."""
