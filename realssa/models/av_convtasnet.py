@@ -10,6 +10,8 @@ from realssa.models.layers import (
     GlobalNorm,
     LayerNorm,
     LearnedFilterbank,
+    Linear,
+    PReLU,
     Residual,
     State,
     Stateful,
@@ -34,17 +36,17 @@ class _Stage(Stateful):
     def __init__(self, settings: ConvTasNetSettings, filterbank: Filterbank) -> None:
         super().__init__()
         width, hidden, causal = settings.width, settings.hidden, settings.causal
-        self.video = nn.Linear(settings.video_width, width, bias=False)
+        self.video = Linear(settings.video_width, width, bias=False)
         self.fuse = Concatenation(width, width, width, filterbank, causal=causal, bias=False)
         blocks = (
             Residual(
-                nn.Linear(width, hidden, bias=False),
-                nn.PReLU(),
+                Linear(width, hidden, bias=False),
+                PReLU(),
                 LayerNorm(hidden) if causal else GlobalNorm(hidden),
                 depthwise(hidden, 3, dilation=2**block, bias=False, causal=causal),
-                nn.PReLU(),
+                PReLU(),
                 settings.norm()(hidden),
-                nn.Linear(hidden, width, bias=False),
+                Linear(hidden, width, bias=False),
             )
             for block in range(settings.blocks)
         )
@@ -60,10 +62,10 @@ class AVConvTasNet(Masker):
     def __init__(self, settings: ConvTasNetSettings, lip_encoder: LipEncoder) -> None:
         width = settings.width
         super().__init__(settings, lip_encoder, LearnedFilterbank(width, 40), rectified=True)
-        self.audio = Chain(LayerNorm(width), nn.Linear(width, width, bias=False))
+        self.audio = Chain(LayerNorm(width), Linear(width, width, bias=False))
         self.video = visual_stack(lip_encoder.width, settings.video_width, causal=settings.causal)
         self.stages = nn.ModuleList(_Stage(settings, self.filterbank) for _ in range(settings.stages))
-        self.head = nn.Sequential(nn.Linear(width, width, bias=False), nn.ReLU())
+        self.head = nn.Sequential(Linear(width, width, bias=False), nn.ReLU())
         self.start_xavier_normal()
 
     def mask(self, encoding: Tensor, lips: Tensor, state: State | None) -> Tensor:

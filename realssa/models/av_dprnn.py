@@ -1,10 +1,10 @@
 """AV-DPRNN: the dual-path RNN of Luo et al. (2020), with the lips joined to its input."""
 
 from pydantic import PositiveInt
-from torch import Tensor, nn
+from torch import Tensor
 
 from realssa.models.baseline import BaselineSettings, Masker, mask_head
-from realssa.models.layers import LSTM, Chain, LayerNorm, LearnedFilterbank, Residual, State
+from realssa.models.layers import LSTM, Chain, LayerNorm, LearnedFilterbank, Linear, Residual, State
 from realssa.models.layers.axes import AlongBins, AlongTime
 from realssa.models.layers.concatenation import Concatenation
 from realssa.models.layers.dual_path import DualPath
@@ -24,7 +24,7 @@ class DPRNNSettings(BaselineSettings):
 
 def _step(settings: DPRNNSettings, along: type[Chain]) -> Recomputed:
     lstm = LSTM(settings.width, settings.hidden, bidirectional=not settings.causal)
-    step = Residual(along(lstm, nn.Linear(lstm.outputs, settings.width)), settings.norm(LayerNorm)(settings.width))
+    step = Residual(along(lstm, Linear(lstm.outputs, settings.width)), settings.norm(LayerNorm)(settings.width))
     return Recomputed(step, settings.recompute)
 
 
@@ -34,7 +34,7 @@ class AVDPRNN(Masker):
     def __init__(self, settings: DPRNNSettings, lip_encoder: LipEncoder) -> None:
         filters, width = settings.filters, settings.width
         super().__init__(settings, lip_encoder, LearnedFilterbank(filters, 40), rectified=True)
-        self.audio = Chain(settings.norm()(filters), nn.Linear(filters, width, bias=False))
+        self.audio = Chain(settings.norm()(filters), Linear(filters, width, bias=False))
         self.fuse = Concatenation(width, lip_encoder.width, width, self.filterbank, causal=settings.causal, bias=False)
         steps = (_step(settings, along) for _ in range(settings.blocks) for along in (AlongBins, AlongTime))
         self.dual_path = DualPath(settings.chunk_hop, Chain(*steps))

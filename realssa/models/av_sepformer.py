@@ -5,7 +5,17 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from realssa.models.baseline import CONTEXT_FRAMES, BaselineSettings, Masker
-from realssa.models.layers import Chain, LayerNorm, LearnedFilterbank, Residual, State, Stateful, ToAudioRate
+from realssa.models.layers import (
+    Chain,
+    LayerNorm,
+    LearnedFilterbank,
+    Linear,
+    PReLU,
+    Residual,
+    State,
+    Stateful,
+    ToAudioRate,
+)
 from realssa.models.layers.axes import AlongBins, bins_as_items, items_as_bins
 from realssa.models.layers.dual_path import DualPath
 from realssa.models.layers.gated_head import GatedHead
@@ -39,7 +49,7 @@ class _Layer(Stateful):
         self.norm = LayerNorm(width)
         self.attention = SequenceAttention(width, window if settings.causal else None)
         self.feed_forward = Residual(
-            LayerNorm(width), nn.Linear(width, hidden), nn.ReLU(inplace=True), nn.Linear(hidden, width)
+            LayerNorm(width), Linear(width, hidden), nn.ReLU(inplace=True), Linear(hidden, width)
         )
 
     def forward(self, x: Tensor, state: State | None = None, video: Tensor | None = None) -> Tensor:
@@ -74,7 +84,7 @@ class _Blocks(Stateful):
         super().__init__()
         self.causal, self.clock = settings.causal, Clock()
         self.blocks = nn.ModuleList(_Block(settings) for _ in range(settings.blocks))
-        self.output = nn.Sequential(nn.PReLU(), nn.Linear(settings.width, settings.width))
+        self.output = nn.Sequential(PReLU(), Linear(settings.width, settings.width))
 
     def forward(self, chunks: Tensor, state: State | None = None) -> Tensor:
         x, video = chunks.chunk(2, 3)
@@ -95,8 +105,8 @@ class AVSepformer(Masker):
     def __init__(self, settings: SepformerSettings, lip_encoder: LipEncoder) -> None:
         width, video_width, causal = settings.width, settings.video_width, settings.causal
         super().__init__(settings, lip_encoder, LearnedFilterbank(width, _FILTER), rectified=True)
-        self.audio = Chain(settings.norm()(width), nn.Linear(width, width, bias=False))
-        self.video = Chain(visual_stack(lip_encoder.width, video_width, causal=causal), nn.Linear(video_width, width))
+        self.audio = Chain(settings.norm()(width), Linear(width, width, bias=False))
+        self.video = Chain(visual_stack(lip_encoder.width, video_width, causal=causal), Linear(video_width, width))
         self.hold = ToAudioRate(self.filterbank, causal=causal)
         self.dual_path = DualPath(_CHUNK_HOP, _Blocks(settings))
         self.head = GatedHead(width)

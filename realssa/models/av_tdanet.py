@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from realssa.models.baseline import Masker, mask_head, padded_filterbank, re_entry
 from realssa.models.dolphin.visual import VIDEO_CHANNELS, Fusion, VisualAdapter
 from realssa.models.iianet import TopDownSettings, audio_pass
-from realssa.models.layers import Chain, GlobalNorm, LayerNorm, Residual, State
+from realssa.models.layers import Chain, GlobalNorm, LayerNorm, Linear, Residual, State
 from realssa.models.layers.conv_ffn import DROPOUT
 from realssa.models.layers.positions import AddPositions
 from realssa.models.layers.recompute import Recomputed
@@ -27,7 +27,7 @@ class AVTDANet(Masker):
     def __init__(self, settings: TDANetSettings, lip_encoder: LipEncoder) -> None:
         filters, width, hidden = 17, settings.width, settings.hidden
         super().__init__(settings, lip_encoder, padded_filterbank(filters, 32, 8, 40), rectified=False)
-        self.audio = Chain(GlobalNorm(filters), nn.Linear(filters, width))
+        self.audio = Chain(GlobalNorm(filters), Linear(filters, width))
         self.video, self.fuse = VisualAdapter(lip_encoder.width), Fusion(width, self.filterbank.hop)
         attention = Chain(
             LayerNorm(hidden),

@@ -5,7 +5,17 @@ from collections.abc import Callable
 from torch import Tensor, nn
 
 from realssa.models.base import Extractor, ModelSettings, Outputs
-from realssa.models.layers import Chain, CumulativeNorm, GlobalNorm, LearnedFilterbank, Norm, Scale, State
+from realssa.models.layers import (
+    Chain,
+    CumulativeNorm,
+    GlobalNorm,
+    LearnedFilterbank,
+    Linear,
+    Norm,
+    PReLU,
+    Scale,
+    State,
+)
 from realssa.models.lips import LipEncoder
 
 CONTEXT_FRAMES = 52
@@ -63,14 +73,14 @@ def padded_filterbank(filters: int, length: int, hop: int, padding: int) -> Lear
 
 def mask_head(inputs: int, outputs: int, *, bias: bool = True) -> nn.Module:
     """PReLU → linear → ReLU."""
-    return nn.Sequential(nn.PReLU(), nn.Linear(inputs, outputs, bias=bias), nn.ReLU())
+    return nn.Sequential(PReLU(), Linear(inputs, outputs, bias=bias), nn.ReLU())
 
 
-def projection(inputs: int, outputs: int, norm: Norm, activation: Callable[[], nn.Module] = nn.PReLU) -> Chain:
+def projection(inputs: int, outputs: int, norm: Norm, activation: Callable[[], nn.Module] = PReLU) -> Chain:
     """Linear → norm → activation."""
-    return Chain(nn.Linear(inputs, outputs), norm(outputs), activation())
+    return Chain(Linear(inputs, outputs), norm(outputs), activation())
 
 
-def re_entry(width: int, activation: Callable[[], nn.Module] = nn.PReLU) -> nn.Module:
+def re_entry(width: int, activation: Callable[[], nn.Module] = PReLU) -> nn.Module:
     """What a stream goes through between two passes of a block."""
     return nn.Sequential(Scale(width), activation())

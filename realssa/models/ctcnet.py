@@ -9,7 +9,9 @@ from realssa.models.layers import (
     BatchNorm,
     Chain,
     Conv,
+    Linear,
     Norm,
+    PReLU,
     Pyramid,
     Scale,
     State,
@@ -44,7 +46,7 @@ class _Block(Stateful):
 
     def __init__(self, width: int, depth: int, kernel: int, norm: Norm, causal: bool) -> None:
         super().__init__()
-        self.entry = Chain(Scale(width) if causal else nn.Linear(width, width), norm(width), nn.PReLU())
+        self.entry = Chain(Scale(width) if causal else Linear(width, width), norm(width), PReLU())
         self.pyramid = Pyramid(width, [kernel] * depth, norm, causal=causal)
         self.from_finer = nn.ModuleList(
             Chain(depthwise(width, kernel, stride=2, causal=causal), norm(width)) for _ in range(depth - 1)
@@ -52,7 +54,7 @@ class _Block(Stateful):
         self.from_coarser = Upsample(2, causal=causal)
         self.merges = nn.ModuleList(projection(count * width, width, norm) for count in [2, *[3] * (depth - 2), 2])
         self.to_finest = nn.ModuleList(Upsample(2**level, causal=causal) for level in range(depth))
-        self.gather = Chain(projection(depth * width, width, norm), nn.Linear(width, width))
+        self.gather = Chain(projection(depth * width, width, norm), Linear(width, width))
 
     def forward(self, x: Tensor, state: State | None = None) -> Tensor:
         levels, merged = self.pyramid(self.entry(x, state), state), []
@@ -71,7 +73,7 @@ class CTCNet(Masker):
         width, video, causal, norm = settings.width, settings.video_width, settings.causal, settings.norm()
         super().__init__(settings, lip_encoder, padded_filterbank(width, 21, 10, 10), rectified=False)
         fused = range(settings.fused_passes)
-        self.audio = Chain(norm(width), nn.Linear(width, width))
+        self.audio = Chain(norm(width), Linear(width, width))
         self.video = Conv(lip_encoder.width, video, 3, causal=causal)
         self.audio_block = Recomputed(_Block(width, settings.depth, 5, norm, causal), settings.recompute)
         self.audio_again = re_entry(width)
@@ -82,7 +84,7 @@ class CTCNet(Masker):
         )
         self.audio_norms = nn.ModuleList(norm(width) for _ in fused)
         self.sample = ToVideoRate(self.filterbank, causal=causal)
-        self.to_video = nn.ModuleList(Chain(nn.Linear(width + video, video), norm(video)) for _ in fused[1:])
+        self.to_video = nn.ModuleList(Chain(Linear(width + video, video), norm(video)) for _ in fused[1:])
         self.head = mask_head(width, width)
 
     def mask(self, encoding: Tensor, lips: Tensor, state: State | None) -> Tensor:

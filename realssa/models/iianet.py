@@ -8,7 +8,19 @@ from torch import Tensor, nn
 
 from realssa.models.base import ModelSettings
 from realssa.models.baseline import Masker, mask_head, padded_filterbank, projection, re_entry
-from realssa.models.layers import Chain, Conv, GlobalNorm, Injection, Pool, Pyramid, Residual, State, stretch
+from realssa.models.layers import (
+    Chain,
+    Conv,
+    GlobalNorm,
+    Injection,
+    Linear,
+    Pool,
+    PReLU,
+    Pyramid,
+    Residual,
+    State,
+    stretch,
+)
 from realssa.models.layers.conv_ffn import DROPOUT, ConvFFN, DropItems
 from realssa.models.layers.recompute import Recomputed
 from realssa.models.lips import LipEncoder
@@ -45,7 +57,7 @@ class Pass(nn.Module):
         self.core = Chain(*(Residual(branch, DropItems(DROPOUT)) for branch in core))
         self.lateral = nn.ModuleList(Injection(hidden, 1, GlobalNorm, 2, causal=False) for _ in range(depth))
         self.descending = nn.ModuleList(Injection(hidden, 5, GlobalNorm, 2, causal=False) for _ in range(depth - 1))
-        self.exit = nn.Linear(hidden, width)
+        self.exit = Linear(hidden, width)
 
     def ascend(self, x: Tensor) -> tuple[list[Tensor], Tensor]:
         """The pyramid's levels and their summary."""
@@ -69,7 +81,7 @@ class Pass(nn.Module):
 def audio_pass(settings: TopDownSettings, first_branch: nn.Module) -> Pass:
     hidden = settings.hidden
     feed_forward = ConvFFN(hidden, 2 * hidden, 5, GlobalNorm, causal=False)
-    return Pass(settings.width, hidden, settings.depth, 5, nn.PReLU, first_branch, feed_forward)
+    return Pass(settings.width, hidden, settings.depth, 5, PReLU, first_branch, feed_forward)
 
 
 class _Exchange(nn.Module):
@@ -77,7 +89,7 @@ class _Exchange(nn.Module):
 
     def __init__(self, own: int, other: int, kernel: int) -> None:
         super().__init__()
-        self.gate, self.output = _normed_conv(own, other, kernel), Chain(nn.Linear(other, own), GlobalNorm(own))
+        self.gate, self.output = _normed_conv(own, other, kernel), Chain(Linear(other, own), GlobalNorm(own))
 
     def forward(self, own: Tensor, other: Tensor) -> Tensor:
         return own + self.output(stretch(other, own.shape[1]) * self.gate(own).sigmoid())
@@ -109,7 +121,7 @@ class IIANet(Masker):
     def __init__(self, settings: IIANetSettings, lip_encoder: LipEncoder) -> None:
         filters, width = 9, settings.width
         super().__init__(settings, lip_encoder, padded_filterbank(filters, 16, 4, 20), rectified=False)
-        self.audio = Chain(GlobalNorm(filters), nn.Linear(filters, width))
+        self.audio = Chain(GlobalNorm(filters), Linear(filters, width))
         self.video = Conv(lip_encoder.width, settings.video_width, 3, causal=False)
         self.block = Recomputed(_Block(settings), settings.recompute)
         self.audio_again, self.video_again = re_entry(width), re_entry(settings.video_width, nn.ReLU)

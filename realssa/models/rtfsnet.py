@@ -14,6 +14,7 @@ from realssa.models.layers import (
     ConvTranspose,
     FrameAttention,
     LayerNorm,
+    Linear,
     Norm,
     Residual,
     State,
@@ -49,7 +50,7 @@ class RTFSNetSettings(BaselineSettings):
 
 
 def _bottleneck(width: int, hidden: int, norm: Norm, middle: nn.Module) -> Chain:
-    return Chain(re_entry(width), Residual(projection(width, hidden, norm), middle, nn.Linear(hidden, width)))
+    return Chain(re_entry(width), Residual(projection(width, hidden, norm), middle, Linear(hidden, width)))
 
 
 class _Fusion(Stateful):
@@ -85,7 +86,7 @@ class RTFSNet(Extractor):
         width, hidden, causal, norm = settings.width, settings.hidden, settings.causal, settings.norm()
         self.stft, self.encoding_width = STFT(256), width
         self.encoder = Conv(self.spectrum_channels, width, (3, 3), bias=False, causal=causal)
-        self.audio = Chain(norm(width), nn.ReLU(), nn.Linear(width, width))
+        self.audio = Chain(norm(width), nn.ReLU(), Linear(width, width))
         kernel = self.kernel()
         context = settings.context_frames * SAMPLES_PER_FRAME // (2 * self.stft.hop)
         attention = FrameAttention(hidden, (self.stft.bins + kernel % 2) // 2, causal=causal, window=context)

@@ -4,6 +4,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from realssa.models.layers.convolution import depthwise
+from realssa.models.layers.cpu import Linear
 from realssa.models.layers.norms import Norm
 from realssa.models.layers.state import Chain
 
@@ -24,12 +25,12 @@ class ConvFFN(Chain):
         self, width: int, hidden: int, kernel: int, norm: Norm, *, causal: bool, dropout: type[nn.Dropout] = nn.Dropout
     ) -> None:
         super().__init__(
-            nn.Linear(width, hidden, bias=False),
+            Linear(width, hidden, bias=False),
             norm(hidden),
             depthwise(hidden, kernel, causal=causal),
             nn.ReLU(),
             dropout(DROPOUT),
-            nn.Linear(hidden, width, bias=False),
+            Linear(hidden, width, bias=False),
             norm(width),
             dropout(DROPOUT),
         )

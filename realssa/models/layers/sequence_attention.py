@@ -1,10 +1,11 @@
 """Multi-head attention over a sequence of vectors."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from realssa.models.layers.attention import Attend
+from realssa.models.layers.cpu import Linear
 from realssa.models.layers.state import State, Stateful
 
 HEADS = 8
@@ -19,7 +20,7 @@ class SequenceAttention(Stateful):
     def __init__(self, width: int, window: int | None, dropout: float = 0.0) -> None:
         super().__init__()
         self.window, self.dropout = window, dropout
-        self.query, self.key, self.value, self.output = (nn.Linear(width, width) for _ in range(4))
+        self.query, self.key, self.value, self.output = (Linear(width, width) for _ in range(4))
         self.attend = Attend(causal=window is not None, window=window)
 
     def forward(self, x: Tensor, state: State | None = None, asking: Tensor | None = None) -> Tensor:

@@ -3,13 +3,14 @@
 from torch import nn
 
 from realssa.models.layers.convolution import depthwise
+from realssa.models.layers.cpu import Linear, PReLU
 from realssa.models.layers.norms import BatchNorm
 from realssa.models.layers.state import Chain, Residual
 
 
 def adapter(inputs: int, outputs: int) -> nn.Module:
     """A linear map for a lip encoder of another width than the model's own, and otherwise nothing."""
-    return nn.Identity() if inputs == outputs else nn.Linear(inputs, outputs)
+    return nn.Identity() if inputs == outputs else Linear(inputs, outputs)
 
 
 def visual_stack(inputs: int, width: int, *, causal: bool) -> Chain:
@@ -19,9 +20,9 @@ def visual_stack(inputs: int, width: int, *, causal: bool) -> Chain:
             nn.ReLU(),
             BatchNorm(width),
             depthwise(width, 3, bias=False, causal=causal),
-            nn.PReLU(),
+            PReLU(),
             BatchNorm(width),
-            nn.Linear(width, width, bias=False),
+            Linear(width, width, bias=False),
         )
         for _ in range(5)
     )
