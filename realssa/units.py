@@ -7,6 +7,7 @@ SAMPLE_RATE = 16_000
 FRAME_RATE = 25
 SAMPLES_PER_FRAME = SAMPLE_RATE // FRAME_RATE
 MOUTH_PX = 96
+SOUND_M_PER_S = 343.0
 
 Audio = NDArray[np.float32]
 """Samples at `SAMPLE_RATE`, with time on the last axis."""

@@ -1,0 +1,120 @@
+"""Room impulse responses: image sources for the first 15 dB of decay, then a seeded diffuse tail to 60 dB."""
+
+import math
+from collections.abc import Callable
+
+import numba
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from realssa.acoustics.diffuse import make_diffuse
+from realssa.acoustics.images import image_sources
+from realssa.acoustics.walls import EARLY_SHARE, OPEN_AIR_ABSORPTION, check_room, fitted_reflection, shortest_rt60_s
+from realssa.errors import RealssaError
+from realssa.units import SAMPLE_RATE, SOUND_M_PER_S, Audio
+
+Engine = Callable[[NDArray, float, NDArray, NDArray, NDArray[np.int64]], Audio]
+"""Makes the early part. It has the signature of `image_sources`."""
+
+_DRIFT = 2 * math.pi * 50 / SAMPLE_RATE
+"""Reflections are all positive and pile up into an offset that no room has. A 50 Hz high-pass removes it."""
+
+
+def impulse_responses(
+    room_m: ArrayLike,
+    rt60_s: float,
+    sources_m: ArrayLike,
+    mics_m: ArrayLike,
+    seed: int = 0,
+    *,
+    absorption: float | None = None,
+    engine: Engine = image_sources,
+) -> Audio:
+    """Sources × microphones × samples at 16 kHz. Sample 0 is the moment of emission.
+
+    The walls are fitted so that the response decays in `rt60_s`. With `absorption` given, or where no room of
+    this size can decay so fast (then it is 0.99), the space is open air and `rt60_s` shapes only the tail.
+
+    >>> impulse_responses([5, 4, 3], 0.5, [[1, 1, 1.5]], [[3, 2, 1.5]]).shape
+    (1, 1, 8105)
+    """
+    room = np.array(room_m, float)
+    check_room(room, rt60_s)
+    sources, mics = _points("sources_m", sources_m, room), _points("mics_m", mics_m, room)
+    distances_m = np.linalg.norm(sources[:, None] - mics, axis=-1)
+    if distances_m.min() < 0.01:
+        raise RealssaError("A source is within 1 cm of a microphone. Move it away.")
+    if absorption is None and rt60_s < shortest_rt60_s(room):
+        absorption = OPEN_AIR_ABSORPTION
+    reflection = fitted_reflection(room, rt60_s) if absorption is None else math.sqrt(1 - absorption)
+
+    decay = round(rt60_s * SAMPLE_RATE)
+    arrivals = np.ceil(distances_m * (SAMPLE_RATE / SOUND_M_PER_S)).astype(np.int64)
+    joins = arrivals + round(EARLY_SHARE * decay)
+    early = engine(room, reflection, sources, mics, joins)
+
+    responses = np.empty((*arrivals.shape, arrivals.max() + decay), np.float32)
+    _fill_with_noise(np.random.default_rng(seed).integers(2**63, dtype=np.uint64), responses)
+    if len(mics) > 1:
+        responses = np.ascontiguousarray(make_diffuse(responses, mics))
+    envelope = np.exp(np.arange(decay, dtype=np.float32) * np.float32(-math.log(1000) / decay))
+    # The power per sample of a diffuse field at the moment of emission, carried to each direct sound.
+    power = SOUND_M_PER_S / (4 * math.pi * room.prod() * SAMPLE_RATE) * 10 ** (-6 * arrivals / decay)
+    _join(np.ascontiguousarray(early), arrivals, joins, envelope, power, absorption is None, responses)
+    return responses
+
+
+def direct_paths(source_m: ArrayLike, mics_m: ArrayLike) -> Audio:
+    """Microphones × samples: the sound of one source with no walls."""
+    source, mics = np.array(source_m, float, ndmin=2), np.array(mics_m, float, ndmin=2)
+    ends = np.linalg.norm(source[:, None] - mics, axis=-1) * (SAMPLE_RATE / SOUND_M_PER_S) + 17
+    return image_sources(np.ones(3), 0.0, source, mics, ends.astype(np.int64))[0]
+
+
+def _points(name: str, points_m: ArrayLike, room: NDArray) -> NDArray:
+    points = np.array(points_m, float, ndmin=2)
+    if points.ndim != 2 or points.shape[1] != 3 or not len(points):
+        raise RealssaError(f"{name} must be rows of x, y, z in metres; its shape is {points.shape}.")
+    inside = ((points >= 0) & (points <= room)).all(axis=1)
+    if not inside.all():
+        raise RealssaError(f"{name}: {points[~inside][0].tolist()} is outside the room of {room.tolist()} m.")
+    return points
+
+
+@numba.njit(cache=True, nogil=True)
+def _fill_with_noise(seed: np.uint64, out: Audio) -> None:
+    """White noise of unit power. A sample is a hash (SplitMix64) of its place, so no shape changes another's."""
+    low = np.uint64(0xFFFF)
+    for s in range(out.shape[0]):
+        for m in range(out.shape[1]):
+            row, first = out[s, m], seed + np.uint64((s << 44) + (m << 32))
+            for t in range(len(row)):
+                h = (first + np.uint64(t)) * np.uint64(0x9E3779B97F4A7C15)
+                h = (h ^ (h >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+                h = (h ^ (h >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+                four = (h & low) + ((h >> np.uint64(16)) & low) + ((h >> np.uint64(32)) & low) + (h >> np.uint64(48))
+                row[t] = np.float32(np.int32(four) - np.int32(2 * 0xFFFF)) * np.float32(3**0.5 / 0x10000)
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+def _join(
+    early: Audio, arrivals: NDArray, joins: NDArray, envelope: Audio, power: NDArray, enclosed: bool, out: Audio
+) -> None:
+    """Turn the noise in `out` into whole responses. Indoors, a tail starts at the level where its early part ends."""
+    for s in range(out.shape[0]):
+        for m in range(out.shape[1]):
+            response, part, arrival, join = out[s, m], early[s, m], arrivals[s, m], joins[s, m]
+            for t in range(arrival + 2):
+                response[t] = part[t]
+            drift = found = expected = 0.0
+            for t in range(arrival + 2, join):
+                response[t] = part[t] - drift
+                drift = drift * (1 - _DRIFT) + _DRIFT * part[t]
+            for t in range(join - (join - arrival) // 2, join):
+                found += response[t] ** 2
+                expected += envelope[t - arrival] ** 2
+            level = np.float32(math.sqrt(found / expected if enclosed and found else power[s, m]))
+            tail, shape = response[join:], envelope[join - arrival :]
+            for t in range(len(shape)):
+                tail[t] *= level * shape[t]
+            tail[len(shape) :] = 0
