@@ -1,0 +1,1 @@
+"""Corpora + scene → recipe → stems. Sampling decides everything and reads no audio; rendering decides nothing."""
