@@ -34,14 +34,16 @@ def discard_partials(path: Path) -> None:
 
 
 @contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
+def sole_writer(folder: Path, shown_as: Path | None = None) -> Iterator[None]:
     """Make `folder` and hold it for this process; a second run is refused. A killed holder releases it."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / ".lock")
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        raise RealssaError(f"Another run is writing to {folder}. Wait for it, or choose another --out.") from None
+        raise RealssaError(
+            f"Another run is writing to {shown_as or folder}. Wait for it, or choose another --out."
+        ) from None
     try:
         yield
     finally:

@@ -1,0 +1,114 @@
+"""The card: what a data set is. It is written last, so a folder without one is not a whole data set."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from realssa.errors import RealssaError
+from realssa.simulation.scene import Scene
+from realssa.simulation.splits import SplitBy
+from realssa.storage.settings import Strict, validated
+
+FORMAT_VERSION = 1
+CARD, MANIFEST, UNFINISHED = "card.json", "manifest.parquet", ".unfinished"
+LOCATIONS = "corpora.local.json"
+"""Where the corpora lay on the machine that generated the set. The only file with local paths, and no part of it."""
+
+StoredStems = Literal["train", "all", "none"]
+EngineName = Literal["native", "gpurir"]
+Record = TypeVar("Record", bound=Strict)
+
+
+class CorpusRecord(Strict):
+    layout: str
+    demo: bool
+    redistributable: bool
+    clips: int
+    digest: str
+
+
+class Origin(Strict):
+    """All that decides the recipes. The manifest carries a copy, so it can be rendered again by itself."""
+
+    scenes: dict[str, Scene]
+    corpora: dict[str, CorpusRecord]
+    seed: int
+    hours: float | None
+    count: int | None
+    split_by: SplitBy
+    mics: int
+    protocol: str | None = None
+    metrics: tuple[str, ...] = ()
+    edited: str | None = None
+    """The fingerprint, if the recipes are no longer those that the above give."""
+
+    @property
+    def demo(self) -> bool:
+        return any(corpus.demo for corpus in self.corpora.values())
+
+    def notes(self) -> list[str]:
+        """What a reader of results must know."""
+        notes = []
+        if self.demo:
+            roles = ", ".join(role for role, corpus in self.corpora.items() if corpus.demo)
+            notes.append(
+                f"The synthetic demo corpus stands in for: {roles}. Scores on it say little about real speech."
+            )
+        if self.split_by == "clip":
+            notes.append("Split by clip: the same target speakers occur in every split.")
+            if any(scene.near.source == "target" for scene in self.scenes.values()):
+                notes.append("A near talker may be the target's own speaker, in another clip.")
+        return notes
+
+
+class Job(Origin):
+    """All that decides the bytes. A folder takes only one."""
+
+    format_version: int = FORMAT_VERSION
+    stems: StoredStems
+    engine: EngineName
+
+
+class SplitSize(Strict):
+    count: int
+    hours: float
+
+
+class Card(Job):
+    fingerprint: str
+    splits: dict[str, SplitSize]
+    realised: dict[str, dict[str, tuple[float, float]]]
+    """Scene → quantity → the least and greatest value in the set."""
+    remarks: list[str]
+    left_out: dict[str, dict[str, str]]
+    """Role → unusable source → why."""
+    files: dict[str, int]
+    """Each file's size in bytes."""
+
+    @property
+    def job(self) -> Job:
+        return Job(**{field: getattr(self, field) for field in Job.model_fields})
+
+    def damaged_files(self, folder: Path) -> list[str]:
+        paths = {name: folder / name for name in self.files}
+        return [name for name, path in paths.items() if not path.is_file() or path.stat().st_size != self.files[name]]
+
+
+def parse_record(kind: type[Record], text: str | bytes, origin: Path) -> Record:
+    """One of our JSON records, unless it is damaged or of a later format."""
+    try:
+        table: dict[str, Any] = dict(json.loads(text))
+        newer = table.get("format_version", 0) > FORMAT_VERSION
+    except (ValueError, TypeError):
+        raise RealssaError(f"{origin} is damaged. Restore it, or generate the set again in a new folder.") from None
+    if newer:
+        raise RealssaError(f"{origin} has format version {table['format_version']}. Upgrade realssa to read it.")
+    return validated(kind, table, str(origin))
+
+
+def read_card(folder: Path) -> Card:
+    if (folder / CARD).is_file():
+        return parse_record(Card, (folder / CARD).read_bytes(), folder / CARD)
+    if (folder / UNFINISHED).exists():
+        raise RealssaError(f"{folder} is unfinished. Run the same `realssa generate` command again to complete it.")
+    raise RealssaError(f"{folder} is not a realssa data set: it has no {CARD}. Give the folder that `generate` wrote.")

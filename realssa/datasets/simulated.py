@@ -1,0 +1,161 @@
+"""A generated data set, and the new or changed mixtures that its recipes allow."""
+
+import copy
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from realssa.datasets import manifest
+from realssa.datasets.base import Dataset, Example, Variable
+from realssa.datasets.card import MANIFEST
+from realssa.datasets.examples import Home, RenderedExample, StoredExample
+from realssa.datasets.origins import open_role
+from realssa.errors import RealssaError
+from realssa.simulation.pools import Piece, with_groups
+from realssa.simulation.recipe import Recipe
+from realssa.simulation.sampler import Sampler
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class SimulatedSet(Dataset):
+    """The manifest's rows stay in Arrow, about 3 kB each, and become Python objects one at a time."""
+
+    has_near = True
+
+    def __init__(self, folder: Path, split: str | None) -> None:
+        self._home = Home(folder)
+        self.card = card = self._home.card
+        self.name, self.fingerprint, self.split, self.splits = folder.name, card.fingerprint, split, tuple(card.splits)
+        self.demo, self.drawn_mouths = card.demo, card.corpora["target"].demo
+        self.redistributable = all(corpus.redistributable for corpus in card.corpora.values())
+        self.protocol, self.metrics = card.protocol, card.metrics
+        self.require_split()
+        if damaged := card.damaged_files(folder):
+            raise RealssaError(
+                f"{folder}: {damaged[0]} is missing or has the wrong size ({len(damaged)} such in all). "
+                "Copy the set again, or run the same `realssa generate` command to repair it."
+            )
+        self._changed: list[Recipe] | None = None
+
+    @cached_property
+    def rows(self) -> pa.Table:
+        """This view's rows of the manifest. A row group is one shard, and so of one split."""
+        file, _ = manifest.open_manifest(self._home.folder / MANIFEST)
+        try:
+            groups = [
+                group
+                for group in range(file.num_row_groups)
+                if self.split in (None, file.read_row_group(group, ["split"])["split"][0].as_py())
+            ]
+            return file.read_row_groups(groups, use_threads=False)
+        except (OSError, pa.ArrowException):
+            raise RealssaError(f"{self._home.folder / MANIFEST} is damaged. Delete it and generate again.") from None
+
+    @cached_property
+    def table(self) -> "pd.DataFrame":  # type: ignore[override]
+        if self._changed is None:
+            return self.rows.select(manifest.FLAT).to_pandas()
+        drawn = {
+            "near_sir_db": [[source.sir_db for source in recipe.near] for recipe in self._changed],
+            "noise_sir_db": self.rows["noise_sir_db"],
+        }
+        return pa.table(manifest.decided_columns(self._changed) | drawn).to_pandas()
+
+    def __len__(self) -> int:
+        return sum(size.count for split, size in self.card.splits.items() if self.split in (None, split))
+
+    def example(self, index: int) -> Example:
+        if self._changed is not None:
+            return RenderedExample(self._home, self._changed[index])
+        return StoredExample(self._home, self._recipe(index), lambda column: self.rows[column][index].as_py())
+
+    def fresh(self, seed: int, count: int) -> Sequence[Example]:
+        return _Fresh(self._home, self._sampler.reseeded(f"{self.card.seed}+{seed}"), count)
+
+    def varied(self, what: Variable, value: float) -> Dataset:
+        other = copy.copy(self)
+        other._changed = [self._vary(self._recipe(index), what, value) for index in range(len(self))]
+        other.fingerprint = hashlib.sha256(f"{self.fingerprint}/{what}={value:g}".encode()).hexdigest()[:32]
+        vars(other).pop("table", None)
+        return other
+
+    def _vary(self, recipe: Recipe, what: Variable, value: float) -> Recipe:
+        if what == "sir_db":
+            return recipe._replace(near=tuple(source._replace(sir_db=float(value)) for source in recipe.near))
+        if what == "n_near":
+            if value <= len(recipe.near):
+                return recipe._replace(near=recipe.near[: int(value)])
+            return self._sampler.with_near_count(recipe, int(value))
+        if recipe.room is None:
+            raise RealssaError(f"The scene {recipe.scene} has no simulated room, so its RT60 cannot be changed.")
+        return recipe._replace(room=recipe.room._replace(rt60_s=float(value)))
+
+    def _recipe(self, index: int) -> Recipe:
+        return self._changed[index] if self._changed else manifest.as_recipe(self.rows["recipe"][index].as_py())
+
+    @cached_property
+    def _sampler(self) -> Sampler:
+        """Draws only clips that this split's recipes use, so nothing can cross a split, whatever the corpora became."""
+        if self.split is None and len(self.splits) > 1:
+            raise RealssaError(f"New mixtures are made within one split. Load one of {', '.join(self.splits)}.")
+        used, screened = _used_clips(self.rows["recipe"])
+        clips = {}
+        for role, location in self._home.corpora.locations.items():
+            table = with_groups(role, open_role(role, location).clips)
+            clips[role] = table.filter(pc.is_in(table["digest"], pa.array(sorted(used[role]), table["digest"].type)))
+        card = self.card
+        return Sampler(
+            card.scenes, clips, self.split or self.splits[0], 0, card.mics, card.split_by == "clip", screened
+        )
+
+
+class _Unscreened:
+    """Names of the target pieces that were not checked when the set was made: all but those that it uses."""
+
+    def __init__(self, screened: set[str]) -> None:
+        self._screened = screened
+
+    def __call__(self, piece: Piece) -> bool:
+        return f"{piece.clip.key}@{piece.start}" not in self._screened and piece.samples != piece.clip.samples
+
+
+def _used_clips(recipes: pa.ChunkedArray) -> tuple[dict[str, set[str]], _Unscreened]:
+    """The digests in use by role, and a test for pieces of long clips that no recipe has as its target."""
+    used: dict[str, set[str]] = defaultdict(set)
+    targets, responses = pc.struct_field(recipes, "target"), set()
+    for sources in (
+        targets,
+        *(pc.list_flatten(pc.struct_field(recipes, n)) for n in ("near", "far", "events", "noise")),
+    ):
+        pairs = pa.table(
+            {"role": pc.struct_field(sources, "role"), "digest": pc.struct_field(sources, ["clip", "digest"])}
+        )
+        for pair in pairs.group_by(["role", "digest"]).aggregate([]).to_pylist():
+            used[pair["role"]].add(pair["digest"])
+        responses.update(pc.unique(pc.struct_field(sources, ["response", "digest"])).drop_null().to_pylist())
+    keys, starts = pc.struct_field(targets, ["clip", "key"]).to_pylist(), pc.struct_field(targets, "start").to_pylist()
+    screened = {f"{key}@{start}" for key, start in zip(keys, starts, strict=True)}
+    return defaultdict(responses.copy, used), _Unscreened(screened)
+
+
+class _Fresh(Sequence[Example]):
+    def __init__(self, home: Home, sampler: Sampler, count: int) -> None:
+        sampler.check()
+        self._home, self._sampler, self._count = home, sampler, count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = range(self._count)[index]
+        if isinstance(chosen, range):
+            return [self[each] for each in chosen]
+        return RenderedExample(self._home, self._sampler.recipe(chosen))

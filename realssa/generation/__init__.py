@@ -1,0 +1,6 @@
+"""The generating job: corpora, plan, estimate, workers and resuming."""
+
+from realssa.generation.job import generate
+from realssa.generation.request import Request
+
+__all__ = ["Request", "generate"]

@@ -1,0 +1,85 @@
+"""How much disk and time a job will take, known before it starts."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+import joblib
+import numpy as np
+from rich.filesize import decimal
+
+from realssa.corpora import Clip, Corpus
+from realssa.datasets.card import Job
+from realssa.errors import RealssaError
+from realssa.simulation.scene import Scene
+from realssa.storage.folders import cache_folder
+from realssa.storage.terminal import console
+from realssa.units import FRAME_RATE, MOUTH_PX, SAMPLE_RATE
+
+# For one second of audio. Times are of one current core.
+_FLAC_BYTES = 19_000
+_MOUTH_BYTES = FRAME_RATE * MOUTH_PX**2
+_MOUTH_COMPRESSION = 0.55
+_RENDER_S, _CROP_S = 0.0024, 0.06
+_ROW_BYTES = 6_000
+_SAMPLED_CLIPS = 300
+
+
+class Estimate(NamedTuple):
+    hours: float
+    mixtures: int
+    set_bytes: float
+    cache_bytes: float
+    core_seconds: float
+
+
+def estimate(job: Job, corpora: Mapping[str, Corpus], size: tuple[int, int] | None = None) -> Estimate:
+    """`size` is the count of mixtures and their samples, where these are known."""
+    lengths_s = corpora["target"].clips["samples"].to_numpy() / SAMPLE_RATE
+    mean_s = fmean(float(np.mean(lengths_s / np.ceil(lengths_s / s.target.length_s[1]))) for s in job.scenes.values())
+    seconds = size[1] / SAMPLE_RATE if size else job.hours * 3600 if job.hours else (job.count or 0) * mean_s
+    mixtures = size[0] if size else job.count or max(1, round(seconds / mean_s))
+    files = fmean(_files(scene, job.stems) for scene in job.scenes.values())
+    set_bytes, cache_bytes, crop_s = seconds * files * job.mics * _FLAC_BYTES + mixtures * _ROW_BYTES, 0.0, 0.0
+    for role, corpus in corpora.items():
+        draws = mixtures * fmean(scene.needs(name)[role] for name, scene in job.scenes.items())
+        clips = corpus.clips
+        used = len(clips) * -np.expm1(-draws / len(clips))
+        rows = clips.select(Clip._fields).take(np.arange(0, len(clips), -(-len(clips) // _SAMPLED_CLIPS))).to_pylist()
+        sample = [Clip(**row) for row in rows]
+        cache_bytes += corpus.store.uncached_bytes(sample, role == "target") * used / len(sample)
+        if role == "target":
+            set_bytes += used * lengths_s.mean() * _MOUTH_BYTES * _MOUTH_COMPRESSION
+            uncropped = sum(clip.samples for clip in sample if corpus.store.has_mouth(clip) is None)
+            crop_s = uncropped / SAMPLE_RATE * used / len(sample) * _CROP_S
+    return Estimate(seconds / 3600, mixtures, set_bytes, cache_bytes, seconds * _RENDER_S * job.mics + crop_s)
+
+
+def _files(scene: Scene, stems: str) -> float:
+    """The mean count of FLAC files in an item."""
+    others = (scene.far.count[1] > 0) + scene.noise.probability + scene.events.probability
+    return 0 if stems == "none" else 2 + fmean(scene.near.count) + (stems == "all") * others
+
+
+def announce(guess: Estimate, out: Path, parts: int) -> None:
+    """Print the estimate, and refuse if the disk cannot take what is still to write."""
+    cores = joblib.effective_n_jobs(None)
+    seconds = 2 + guess.core_seconds / cores / parts
+    time = f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min"
+    cache = f", and {decimal(int(guess.cache_bytes))} of cache" if guess.cache_bytes else ""
+    console.print(
+        f"About {guess.mixtures:,} mixtures, {guess.hours:.3g} h: {decimal(int(guess.set_bytes))}{cache}. "
+        f"Roughly {time} with {cores} worker{'s' * (cores != 1)}."
+    )
+    disk, cache_disk = next(folder for folder in (out, *out.parents) if folder.exists()), cache_folder("")
+    needs = {disk: guess.set_bytes - sum(shard.stat().st_size for shard in out.glob("*/*.tar"))}
+    same = disk.stat().st_dev == cache_disk.stat().st_dev
+    needs[disk if same else cache_disk] = guess.cache_bytes + (needs[disk] if same else 0)
+    for folder, need in needs.items():
+        if need > (free := shutil.disk_usage(folder).free):
+            raise RealssaError(
+                f"This needs about {decimal(int(need))} on the disk of {folder}, which has {decimal(free)} free. "
+                "Free some space, move --out or REALSSA_CACHE, ask for less, or use --stems none."
+            )
