@@ -1,0 +1,75 @@
+"""Limits on a run, in time or in steps, and the annealing that fits a learning rate to them."""
+
+import re
+from dataclasses import dataclass
+
+from realssa.errors import RealssaError
+
+STEADY_TENTHS = 7
+"""A budgeted run holds its rate for this many tenths of its steps, then lowers it linearly to zero."""
+
+_NUMBER = r"\d*\.?\d+"
+_COUNT = r"\d{1,3}(?:[,_ ]\d{3})+|\d+"
+_STEPS = re.compile(rf"({_COUNT})(?:\s*of\s*({_COUNT}))?\s*steps?")
+_SPAN = re.compile(rf"({_NUMBER})\s*(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?)\s*")
+_UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Either `seconds` of training, or the first `steps` of a schedule that anneals at `planned`. Empty: no limit."""
+
+    seconds: float | None = None
+    steps: int | None = None
+    planned: int | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Budget":
+        """`10m`, `1.5 hours`, `1h30m`, `2000 steps`, `1900 of 2000 steps`, or `full` for the recipe's schedule."""
+        typed = text.strip().lower()
+        if typed == "full":
+            return cls()
+        if match := _STEPS.fullmatch(typed):
+            steps, planned = (int(re.sub(r"\D", "", count)) for count in (match[1], match[2] or match[1]))
+            if 0 < steps <= planned:
+                return cls(steps=steps, planned=planned)
+        elif not _SPAN.sub("", typed):
+            seconds = sum(float(number) * _UNIT_S[unit[0]] for number, unit in _SPAN.findall(typed))
+            if seconds > 0:
+                return cls(seconds=seconds)
+        raise RealssaError(
+            f"--budget {text!r} is not a positive time or number of steps. "
+            "Write it with a unit and a decimal point, like 90s, 10m, 1.5h or 2000steps, or as `full`."
+        )
+
+    @property
+    def limited(self) -> bool:
+        return self != Budget()
+
+    def __str__(self) -> str:
+        if self.seconds:
+            unit = next((unit for unit in "hm" if self.seconds % _UNIT_S[unit] == 0), "s")
+            return f"{self.seconds / _UNIT_S[unit]:.10g}{unit}"
+        if self.steps:
+            return f"{self.steps}steps" if self.steps == self.planned else f"{self.steps}of{self.planned}steps"
+        return "full"
+
+
+def plan_from(step: int) -> int:
+    """The length of the shortest schedule that has not begun to anneal after `step` steps."""
+    return -(-step * 10 // STEADY_TENTHS)
+
+
+def annealing(step: int, planned: int | None) -> float:
+    """The factor on the learning rate for the step that follows `step` finished ones."""
+    if planned is None:
+        return 1.0
+    return min(1.0, (planned - step) / (planned - planned * STEADY_TENTHS // 10))
+
+
+def spoken(seconds: float) -> str:
+    """A duration as a person would say it."""
+    unit, name = next(
+        (pair for pair in ((86_400, "days"), (3600, "hours"), (60, "min")) if seconds >= 2 * pair[0]), (1, "s")
+    )
+    return f"{seconds / unit:,.0f} {name}" if seconds >= 10 * unit else f"{seconds / unit:.2g} {name}"
