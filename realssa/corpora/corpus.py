@@ -10,9 +10,10 @@ if TYPE_CHECKING:
 
     from realssa.corpora.store import Store
 
-Role = Literal["target", "speech", "noise", "events"]
+Role = Literal["target", "speech", "noise", "events", "music"]
 ROLES: tuple[Role, ...] = get_args(Role)
 VOICE_ROLES = ("target", "speech")
+BACKGROUND_ROLES = ("noise", "music")
 
 DEMO = "demo"
 """The location that stands for the corpus inside the package."""
@@ -22,7 +23,7 @@ class Clip(NamedTuple):
     """One usable recording. With a video, `samples` is a whole number of frames."""
 
     key: str  # the same wherever the corpus lies
-    speaker: str  # "" for noise and events
+    speaker: str  # "" outside the voice roles
     digest: str  # 16 hex digits of the content
     samples: int
     audio: str  # locators, for `Store`

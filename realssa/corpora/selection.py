@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from realssa.corpora.corpus import VOICE_ROLES, Clip, Role
+from realssa.corpora.corpus import BACKGROUND_ROLES, VOICE_ROLES, Clip, Role
 from realssa.corpora.layouts.base import Entry
+from realssa.corpora.locators import locator
 from realssa.corpora.screening_cache import as_table, screenings
 from realssa.corpora.store import Store
 from realssa.units import SAMPLE_RATE, SAMPLES_PER_FRAME
@@ -35,7 +36,7 @@ def select(entries: Iterable[Entry], role: Role, store: Store) -> tuple[pa.Table
 
     table = as_table((_for_role(entry, role) for entry in entries), _ENTRIES)
     table = without(table, table["reason"]).sort_by([("key", "ascending"), ("audio", "ascending")])
-    name = hashlib.sha256(repr((store.files, role in VOICE_ROLES)).encode()).hexdigest()[:24]
+    name = hashlib.sha256(repr((store.files, role in VOICE_ROLES or role)).encode()).hexdigest()[:24]
     found = screenings(store.files, table, store.cache / "index" / f"{name}.parquet", f"Indexing the {role} corpus")
     table = _in_whole_frames(pa.table(_columns(table) | _columns(found)))
     table = without(table, _faults(table, role))
@@ -52,6 +53,8 @@ def _for_role(entry: Entry, role: Role) -> Entry:
         if names != names.encode(errors="replace").decode():
             return Entry(entry.key.encode(errors="replace").decode(), reason="has a name that is not UTF-8")
         entry = entry._replace(**{name: _composed(getattr(entry, name)) for name in ("key", "speaker", "group")})
+    if role in BACKGROUND_ROLES:  # averaging spaced microphones would colour the spectrum
+        entry = entry._replace(audio=locator(entry.audio, channel="first"))
     if role not in VOICE_ROLES:
         return entry._replace(speaker="", video="", transcript="", text="", group=entry.group or entry.key)
     speaker = entry.speaker or _UNSORTED
@@ -80,11 +83,12 @@ def _faults(table: pa.Table, role: Role) -> pa.ChunkedArray:
     """The first reason against each clip. An event may be as short or as quiet as it likes."""
     shortest = _SHORTEST_VOICE_S * SAMPLE_RATE if role in VOICE_ROLES else 0
     faint = pc.less(table["swing"], _ZERO_SWING if role == "events" else _DITHER_SWING)
+    silent = "is silent (in its first channel)" if role in BACKGROUND_ROLES else "is silent"
     reasons = table["fault"]
     for reason in (
         table["picture_fault"] if role == "target" else "",
         pc.if_else(pc.less(table["samples"], shortest), f"is shorter than {_SHORTEST_VOICE_S} s", ""),
-        pc.if_else(pc.or_(faint, pc.greater_equal(table["onset"], table["offset"])), "is silent", ""),
+        pc.if_else(pc.or_(faint, pc.greater_equal(table["onset"], table["offset"])), silent, ""),
     ):
         reasons = pc.if_else(pc.equal(reasons, ""), reason, reasons)
     return reasons

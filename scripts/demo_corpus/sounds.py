@@ -1,4 +1,4 @@
-"""Synthesise the demo corpus's noise and events. Every file has its own seed, so no two splits share a sound."""
+"""Synthesise the demo corpus's noise, events and music. Every file has its own seed, so no two splits share a sound."""
 
 import zlib
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from realssa.units import SAMPLE_RATE
 
 Rng = np.random.Generator
 TAKES = {"train": 2, "val": 1, "test": 1}
-NOISE_S = 10.0
+NOISE_S, MUSIC_S = 10.0, 8.0
 
 
 def seconds(length_s: float) -> np.ndarray:
@@ -116,6 +116,19 @@ def horn(rng: Rng) -> np.ndarray:
     )
 
 
+def tune(rng: Rng) -> np.ndarray:
+    """A random walk on a pentatonic scale, over a slow bass."""
+    beat_s, root_hz, scale = rng.uniform(0.2, 0.35), rng.uniform(180, 280), (0, 2, 4, 7, 9)
+    notes = []
+    for beat, degree in enumerate(np.cumsum(rng.integers(-2, 3, round(MUSIC_S / beat_s))) % 10):
+        pitch_hz = root_hz * 2 ** (degree // 5 + scale[degree % 5] / 12)
+        for hz, t in [(pitch_hz, seconds(0.8))] + [(pitch_hz / 4, seconds(1.6))] * (beat % 4 == 0):
+            notes.append(
+                (beat * beat_s, harmonics(np.full_like(t, hz), 6) * np.minimum(t / 0.01, np.exp(-6 * t / t[-1])))
+            )
+    return scattered(MUSIC_S, notes)
+
+
 def write(role: str, kind: Callable[[Rng], np.ndarray]) -> None:
     for split, takes in TAKES.items():
         for take in range(takes):
@@ -132,3 +145,4 @@ if __name__ == "__main__":
         write("noise", noise)
     for event in (knock, bell, glass, slam, alarm, horn):
         write("events", event)
+    write("music", tune)

@@ -1,7 +1,4 @@
-"""WHAM! noise: the 16 kHz set in `{tr,cv,tt}/`, and the 48 kHz set in `audio/`.
-
-The first channel is used, as averaging spaced microphones colours the spectrum.
-"""
+"""WHAM! noise: the 16 kHz set in `{tr,cv,tt}/`, and the 48 kHz set in `audio/`."""
 
 import functools
 import re
@@ -9,7 +6,6 @@ from collections.abc import Iterator
 
 from realssa.corpora.corpus import Role
 from realssa.corpora.layouts.base import SPLIT_NAMES, Entry, Layout, Matches, read_lookup
-from realssa.corpora.locators import locator
 from realssa.corpora.tree import Tree
 
 _HIGH_RES_TABLE = "high_res_metadata.csv"
@@ -24,7 +20,7 @@ def _cut(tree: Tree, matches: Matches, role: Role) -> Iterator[Entry]:
             recordings[part] = read_lookup(table, "utterance_id", "File ID")
         recording = recordings[part].get(match["name"])
         group = f"{part}/{recording[0]}" if recording else ""
-        yield Entry(match["key"], locator(file, channel="first"), split=SPLIT_NAMES[part], group=group)
+        yield Entry(match["key"], file, split=SPLIT_NAMES[part], group=group)
 
 
 def _high_res(tree: Tree, matches: Matches, role: Role) -> Iterator[Entry]:
@@ -34,8 +30,8 @@ def _high_res(tree: Tree, matches: Matches, role: Role) -> Iterator[Entry]:
 
     for file, match in matches:
         split, place = rows(file.rpartition("/")[0] or ".").get(match["name"], ("", ""))
-        audio, group = locator(file, channel="first"), place and f"location {place}"
-        yield Entry(match["key"], audio, split=SPLIT_NAMES.get(split.lower(), ""), group=group)
+        group = place and f"location {place}"
+        yield Entry(match["key"], file, split=SPLIT_NAMES.get(split.lower(), ""), group=group)
 
 
 WHAM = Layout(

@@ -1,0 +1,178 @@
+"""Hive: the single sources of its rendered mixtures, or its recipes' segments cut from local copies of the sources.
+
+Segments recur across mixtures, so each is listed once. All segments of one recording share a group.
+"""
+
+import hashlib
+import json
+import posixpath
+import re
+import tarfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from realssa.corpora.corpus import Role
+from realssa.corpora.layouts.base import SPLIT_NAMES, Entry, Layout, Matches
+from realssa.corpora.layouts.labels import label_fault
+from realssa.corpora.locators import locator, signature
+from realssa.corpora.store import CACHE_FORMAT
+from realssa.corpora.tree import Tree
+from realssa.errors import RealssaError
+from realssa.storage.atomic import atomic_path
+from realssa.storage.folders import cache_folder
+from realssa.storage.text import read_text
+
+_PATHS = "dataset_paths.json"
+_SPLIT = r"(?:/(?P<split>train|val|validation|test))"
+_STEM = re.compile(r"(?P<mixture>.+)\.s(?P<number>[1-9])\.wav$")
+_SEGMENT = pa.schema(
+    {"path": pa.string(), "chunk_start_second": pa.float64(), "chunk_end_second": pa.float64(), "label": pa.string()}
+)
+_MEMBER = pa.schema([*_SEGMENT, ("name", pa.string()), ("bytes", pa.string())])
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, tarfile.TarError, pa.ArrowException)
+
+
+def _archives(tree: Tree, matches: Matches, role: Role) -> Iterator[Entry]:
+    seen: set[tuple[Any, ...]] = set()
+    for file, match in matches:
+        try:
+            members = _remembered(tree.root / file, _list_archive)
+        except _MALFORMED:
+            yield Entry(match["key"][1:], reason="is unreadable (not a whole Hive archive)")
+            continue
+        for source in _unseen(members.to_pylist(), seen):
+            audio = locator(file, bytes=source["bytes"])
+            yield _entry(f"{match['key'][1:]}/{source['name']}", audio, source, match, role)
+
+
+def _unpacked(tree: Tree, matches: Matches, role: Role) -> Iterator[Entry]:
+    seen: set[tuple[Any, ...]] = set()
+    for file, match in matches:
+        record = tree.root / posixpath.dirname(file) / f"{match['mixture']}.json"
+        try:
+            source = _source(json.loads(read_text(record)), int(match["number"]))
+        except (OSError, *_MALFORMED):
+            source = {}
+        yield from (_entry(file, file, each, match, role) for each in _unseen([source], seen))
+
+
+def _recipes(tree: Tree, matches: Matches, role: Role) -> Iterator[Entry]:
+    folders = dict(_source_folders(tree))
+    seen: set[tuple[Any, ...]] = set()
+    for file, match in matches:
+        try:
+            segments = _remembered(tree.root / file, _list_segments)
+        except _MALFORMED:
+            raise RealssaError(f"{tree.root / file} is not a whole Hive metadata file. Download it again.") from None
+        for source in _unseen((row for batch in segments.to_batches(10_000) for row in batch.to_pylist()), seen):
+            corpus, _, path = posixpath.normpath(source["path"]).partition("/")
+            span = f"{source['chunk_start_second']}:{source['chunk_end_second']}"
+            entry = _entry(f"{source['path']}@{span}", locator(path, mount=corpus, seconds=span), source, match, role)
+            if corpus not in folders:
+                entry = entry._replace(reason=f"is from a corpus that {_PATHS} does not name")
+            elif not (folders[corpus] / path).is_file():
+                entry = entry._replace(reason=f"is not in the folder that {_PATHS} names")
+            yield entry
+
+
+def _entry(key: str, audio: str, source: dict[str, Any], match: re.Match[str], role: Role) -> Entry:
+    label = str(source.get("label") or "")
+    reason = label_fault(label, role) if label else "has no label"
+    split = SPLIT_NAMES.get(match["split"], "")
+    return Entry(key, audio, split=split, group=source.get("path") or "", label=label, reason=reason)
+
+
+def _unseen(sources: Iterable[dict[str, Any]], seen: set[tuple[Any, ...]]) -> Iterator[dict[str, Any]]:
+    for source in sources:
+        segment = source.get("path"), source.get("chunk_start_second"), source.get("chunk_end_second")
+        if not segment[0] or segment not in seen:
+            seen.add(segment)
+            yield source
+
+
+def _source(record: dict[str, Any], number: int) -> dict[str, Any]:
+    return record["sources"][number - 1] if "sources" in record else {"label": record["labels"][number - 1]}
+
+
+def _list_archive(path: Path) -> pa.Table:
+    with tarfile.open(path, "r:") as archive:
+        members = {member.name: member for member in archive if member.isfile()}
+        rows = []
+        for name, member in sorted(members.items()):
+            if (stem := _STEM.match(name)) and not posixpath.basename(name).startswith("."):
+                record = members.get(f"{stem['mixture']}.json")
+                file = archive.extractfile(record) if record else None
+                source = _source(json.load(file), int(stem["number"])) if file else {}
+                rows.append(source | {"name": posixpath.basename(name), "bytes": f"{member.offset_data}:{member.size}"})
+    return pa.Table.from_pylist(rows, _MEMBER)
+
+
+def _list_segments(path: Path) -> pa.Table:
+    if path.suffix.lower() == ".json":
+        sources = [source for record in json.loads(read_text(path)) for source in record["sources"]]
+        return _distinct([pa.Table.from_pylist(sources, _SEGMENT)])
+    batches = pq.ParquetFile(path).iter_batches(columns=["sources"])
+    return _distinct([_distinct([_flattened(batch["sources"])]) for batch in batches])
+
+
+def _flattened(sources: pa.Array) -> pa.Table:
+    """`sources` comes as lists of records, or as records of lists."""
+    if pa.types.is_struct(sources.type):
+        columns = [pc.list_flatten(sources.field(name)) for name in _SEGMENT.names]
+    else:
+        columns = [pc.list_flatten(sources).field(name) for name in _SEGMENT.names]
+    return pa.table(columns, _SEGMENT.names).cast(_SEGMENT)
+
+
+def _distinct(tables: list[pa.Table]) -> pa.Table:
+    distinct = pa.concat_tables(tables).drop_null().group_by(_SEGMENT.names).aggregate([])
+    return distinct.sort_by([(name, "ascending") for name in _SEGMENT.names])
+
+
+def _remembered(path: Path, lister: Callable[[Path], pa.Table]) -> pa.Table:
+    """`lister(path)`, kept in the cache until the file changes."""
+    name = hashlib.sha256(repr((path, signature(path))).encode()).hexdigest()[:24]
+    memory = cache_folder(CACHE_FORMAT) / "hive" / f"{name}.parquet"
+    if not memory.exists():
+        with atomic_path(memory) as temporary:
+            pq.write_table(lister(path), temporary)
+    return pq.ParquetFile(memory).read()
+
+
+def _source_folders(tree: Tree) -> tuple[tuple[str, Path], ...]:
+    path = tree.nearest(_PATHS, _PATHS)
+    example = '{"FSD50K": "/data/FSD50K"}'
+    if path is None:
+        raise RealssaError(
+            f"{tree.root} holds Hive's recipes, but no sound. Add a file {_PATHS} that says where its source corpora "
+            f"are, such as {example}, or give a folder of Hive's rendered archives."
+        )
+    try:
+        folders = json.loads(read_text(path)).items()
+        return tuple((name, path.parent / Path(folder).expanduser()) for name, folder in sorted(folders) if folder)
+    except _MALFORMED as error:
+        raise RealssaError(f"{path} is not of the form {example} ({error}).") from None
+
+
+HIVE_ARCHIVES = Layout(
+    "Hive", re.compile(rf"(?P<key>{_SPLIT}?(?:/\dmix)?/tar_\d+\.tar)$"), _archives, suffixes=(".tar",)
+)
+HIVE_UNPACKED = Layout(
+    "Hive",
+    re.compile(rf"(?:{_SPLIT}/\dmix(?:/[^/]+)?)?/(?P<mixture>[^/]+)\.s(?P<number>[1-9])\.wav$"),
+    _unpacked,
+    ignored=re.compile(r"\.mix\.wav$"),
+)
+HIVE_RECIPES = Layout(
+    "Hive",
+    re.compile(rf"{_SPLIT}/(?:data[\w-]*\.parquet|\dmix/\w+_metadata_tar\d+\.json)$"),
+    _recipes,
+    suffixes=(".parquet", ".json"),
+    ignored=re.compile(r"^(?!.*_metadata_tar).*\.json$"),
+    mounts=_source_folders,
+)
