@@ -62,6 +62,13 @@ class Stream:
         waiting = max(self._model.lip_encoder.lookahead * SAMPLES_PER_FRAME, self._lookahead)
         self.delay_samples = waiting + SAMPLES_PER_FRAME
         self._start()
+        self._warm_up()
+
+    def _warm_up(self) -> None:
+        """Compile and load the kernels now, so that the first chunks are not late."""
+        for _ in range(self.delay_samples // SAMPLES_PER_FRAME + 1):
+            self.push(np.zeros(SAMPLES_PER_FRAME), np.zeros((1, MOUTH_PX, MOUTH_PX), np.uint8))
+        self._start()
 
     def _start(self) -> None:
         self._lip_state, self._state = State(), State()

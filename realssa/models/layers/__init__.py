@@ -2,7 +2,7 @@
 
 from realssa.models.layers.attention import Attend, FrameAttention
 from realssa.models.layers.convolution import Conv, ConvTranspose, Scale, depthwise
-from realssa.models.layers.cpu import Linear, PReLU, plain_layers
+from realssa.models.layers.cpu import Linear, PReLU, linear, plain_layers
 from realssa.models.layers.filterbanks import STFT, Filterbank, LearnedFilterbank, complex_product, with_magnitude
 from realssa.models.layers.norms import (
     NORMS,
@@ -58,6 +58,7 @@ __all__ = [
     "complex_product",
     "depthwise",
     "is_first",
+    "linear",
     "plain_layers",
     "stretch",
     "with_magnitude",

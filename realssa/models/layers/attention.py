@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from realssa.models.layers.chunk_kernels import add_products
 from realssa.models.layers.cpu import Linear, PReLU, matmul, prelu
 from realssa.models.layers.norms import LayerNorm
 from realssa.models.layers.state import Memory, State, Stateful
@@ -33,7 +34,7 @@ class Attend(Stateful):
         for start in range(0, frames, _BLOCK):
             asking = slice(start, start + _BLOCK)
             seen = slice(max(start - (self.window or frames) + 1, 0), asking.stop if self.causal else frames)
-            scores = matmul(query[:, :, asking], key[:, :, seen].mT)
+            scores = matmul(query[:, :, asking], key[:, :, seen].transpose(2, 3))
             blocks.append(matmul(self._weights(scores, times[asking], times[seen]), value[:, :, seen]))
         return torch.cat(blocks, 2) if len(blocks) > 1 else blocks[0]
 
@@ -54,12 +55,11 @@ class Attend(Stateful):
         times = memory["clock"] + torch.arange(int(query.shape[2]), device=query.device)
         scores = torch.cat([query @ memory["keys"].transpose(2, 3), query @ key.transpose(2, 3)], 3)
         weights = self._weights(scores, times, torch.cat([memory["times"], times]))
-        result = weights[..., :window] @ memory["values"] + weights[..., window:] @ value
+        result = add_products(weights[..., window:] @ value, weights[..., :window], memory["values"])
         slots = times[-window:] % window
-        write = torch.Tensor.index_copy if torch.jit.is_tracing() else torch.Tensor.index_copy_
-        memory["keys"] = write(memory["keys"], 2, slots, key[:, :, -window:])
-        memory["values"] = write(memory["values"], 2, slots, value[:, :, -window:])
-        memory["times"] = write(memory["times"], 0, slots, times[-window:])
+        memory["keys"] = memory["keys"].index_copy_(2, slots, key[:, :, -window:])
+        memory["values"] = memory["values"].index_copy_(2, slots, value[:, :, -window:])
+        memory["times"] = memory["times"].index_copy_(0, slots, times[-window:])
         memory["clock"] = times[-1:] + 1
         return result
 

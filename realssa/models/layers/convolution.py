@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from realssa.models.layers.chunk_kernels import depthwise_5, suits_chunk_kernels
 from realssa.models.layers.cpu import WideDepthwise
 from realssa.models.layers.state import State, Stateful, advance_phase, with_past
 
@@ -39,6 +40,7 @@ class Conv(Stateful):
         self.reach = (self.kernel[0] - 1) * dilation
         self.bin_padding = (0, 0) if isinstance(kernel, int) else _centred(kernel[1] - 1, stride)
         self.streams = causal or (self.reach == 0 and stride == 1)
+        self._is_depthwise_5 = inputs == outputs == groups and self.kernel[1:] == (5,) and dilation == 1
         bound = (inputs // groups * math.prod(self.kernel)) ** -0.5
         self.weight = nn.Parameter(torch.empty(outputs, inputs // groups, *self.kernel).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.empty(outputs).uniform_(-bound, bound)) if bias else None
@@ -60,6 +62,8 @@ class Conv(Stateful):
         if x.shape[1] + sum(padding) <= self.reach:
             bins = (x.shape[2] + sum(self.bin_padding) - filters.shape[3]) // self.stride + 1
             return x.new_zeros(x.shape[0], 0, bins, self.outputs)
+        if self._is_depthwise_5 and padding == (0, 0) and suits_chunk_kernels(x):
+            return depthwise_5(x, filters, self.bias, self.stride)
         if WideDepthwise.suits(x, filters, self.groups):
             x = functional.pad(x, (0, 0, *self.bin_padding, *padding)).permute(0, 3, 1, 2)
             return WideDepthwise.apply(x, filters, self.bias, self.stride, self.dilation).permute(0, 2, 3, 1)

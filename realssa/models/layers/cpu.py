@@ -12,9 +12,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import fuse_conv_bn_eval
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 _LARGE = 2**16  # elements; below this, the set-up of a fast route costs more than it saves
+_FEWEST_ROWS, _FEWEST_PRODUCTS = 64, 2**22
 _WIDEST_FAST_FILTER = 3
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 _plain = ContextVar("plain", default=False)
@@ -30,23 +32,32 @@ def plain_layers() -> Iterator[None]:
         _plain.reset(token)
 
 
-def takes_fast_route(x: Tensor) -> bool:
+def takes_fast_route(x: Tensor, least: int = _LARGE) -> bool:
     """False also while operations are being traced, compiled or counted, which needs the ordinary ones."""
-    if not x.is_cpu or torch.compiler.is_compiling() or torch.jit.is_tracing() or x.numel() < _LARGE:
+    if not x.is_cpu or torch.compiler.is_compiling() or torch.jit.is_tracing() or x.numel() < least:
         return False
     watched = _plain.get() or is_in_torch_dispatch_mode() or torch.is_autocast_enabled("cpu")
     return _HAS_ONEDNN and x.dtype == torch.float32 and not watched
 
 
 class Linear(nn.Linear):
-    """`nn.Linear`. A large input goes through a 1 × 1 convolution, which is oneDNN's from 16 items on."""
+    """`nn.Linear` through `linear`."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.dim() < 4 or not takes_fast_route(x):
-            return super().forward(x)
-        rows = x.reshape(-1, x.shape[-2], 1, x.shape[-1]).permute(0, 3, 1, 2)
-        y = functional.conv2d(rows, self.weight[:, :, None, None], self.bias)
-        return y.permute(0, 2, 3, 1).reshape(*x.shape[:-1], self.out_features)
+        return linear(x, self.weight, self.bias)
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if not takes_fast_route(x, max(_FEWEST_ROWS * weight.shape[1], _FEWEST_PRODUCTS // weight.shape[0])):
+        return functional.linear(x, weight, bias)
+    if not torch.is_grad_enabled():
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    if x.dim() < 4:
+        y = _Matmul.apply(x.reshape(1, -1, x.shape[-1]), weight.T[None]).view(*x.shape[:-1], -1)
+        return y if bias is None else y + bias
+    rows = x.reshape(-1, x.shape[-2], 1, x.shape[-1]).permute(0, 3, 1, 2)  # from 16 items on, this goes to oneDNN
+    y = functional.conv2d(rows, weight[:, :, None, None], bias)
+    return y.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
 
 
 class PReLU(nn.PReLU):
@@ -86,12 +97,29 @@ class _Matmul(torch.autograd.Function):
         context.save_for_backward(a, b)
         pairs = zip(a.flatten(0, -3), b.flatten(0, -3), strict=True)
         products = [torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "") for left, right in pairs]
-        return torch.stack(products).view(*a.shape[:-1], b.shape[-1])
+        return (torch.stack(products) if len(products) > 1 else products[0]).view(*a.shape[:-1], b.shape[-1])
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         a, b = context.saved_tensors
         return _Matmul.apply(gradient, b.mT), _Matmul.apply(a.mT, gradient)
+
+
+class PackedConv(nn.Module):
+    """A convolution and its batch norm as one, for inference, with the filters already in oneDNN's order.
+
+    An ordinary convolution reorders them at every call, which for one small image costs more than the arithmetic.
+    """
+
+    def __init__(self, convolution: nn.Conv2d, norm: nn.BatchNorm2d, shape: torch.Size) -> None:
+        super().__init__()
+        fused = fuse_conv_bn_eval(convolution, norm)
+        self.geometry = (fused.padding, fused.stride, fused.dilation, fused.groups)
+        self.filters = torch.ops.mkldnn._reorder_convolution_weight(fused.weight, *self.geometry, shape)
+        self.bias = fused.bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.ops.mkldnn._convolution_pointwise(x, self.filters, self.bias, *self.geometry, "none", [], "")
 
 
 class WideDepthwise(torch.autograd.Function):

@@ -2,6 +2,7 @@
 
 from torch import Tensor, nn
 
+from realssa.models.layers.chunk_kernels import run_lstm
 from realssa.models.layers.state import State, Stateful
 
 
@@ -20,7 +21,7 @@ class LSTM(Stateful):
             return x.new_zeros(*x.shape[:-1], self.outputs)
         x = x.transpose(0, 1)
         carried = (memory["hidden"], memory["cell"]) if memory else None
-        y, (memory["hidden"], memory["cell"]) = self.lstm(x.flatten(1, -2), carried)
+        y, (memory["hidden"], memory["cell"]) = run_lstm(self.lstm, x.flatten(1, -2), carried)
         return y.reshape(*x.shape[:-1], self.outputs).transpose(0, 1)
 
 
@@ -29,10 +30,14 @@ class FrequencyLSTM(nn.Module):
 
     def __init__(self, inputs: int, hidden: int) -> None:
         super().__init__()
-        self.lstm = nn.LSTM(inputs, hidden, batch_first=True, bidirectional=True)
+        self.lstm = nn.LSTM(inputs, hidden, bidirectional=True)
         self.outputs = 2 * hidden
 
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[1] == 0:
             return x.new_zeros(*x.shape[:-1], self.outputs)
-        return self.lstm(x.flatten(0, 1))[0].reshape(*x.shape[:-1], self.outputs)
+        return (
+            run_lstm(self.lstm, x.flatten(0, 1).transpose(0, 1), None)[0]
+            .transpose(0, 1)
+            .reshape(*x.shape[:-1], self.outputs)
+        )
