@@ -132,8 +132,10 @@ def read_result(path: Path) -> Result:
     table = read_text(path)
     if _digest(table) != record.scores_sha256:
         raise RealssaError(f"{path} has changed since it was scored. Restore it, or run the scoring again.")
-    text = dict.fromkeys(_TEXT_COLUMNS, str)
-    return Result(path, record, pd.read_csv(io.StringIO(table), converters=text))
+    items = pd.read_csv(
+        io.StringIO(table), dtype=dict.fromkeys(_TEXT_COLUMNS, str), keep_default_na=False, na_values=""
+    )
+    return Result(path, record, items.fillna(dict.fromkeys(_TEXT_COLUMNS, "")))
 
 
 def find_results(places: Iterable[Path]) -> list[Result]:

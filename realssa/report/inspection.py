@@ -37,7 +37,7 @@ def index_of(dataset: "Dataset", item: str) -> int:
     ids = dataset.table["id"].astype(str).tolist()
     if item in ids:
         return ids.index(item)
-    nearest = difflib.get_close_matches(item, ids[:5000], n=1, cutoff=0)[0]
+    nearest = difflib.get_close_matches(item.lower(), ids[:5000], n=1, cutoff=0)[0]
     raise RealssaError(f"{dataset.name} has no item {item}. Its ids look like {nearest}.")
 
 

@@ -1,0 +1,88 @@
+"""The metrics with a network, each with its real weights and against its makers' code."""
+
+import importlib
+import sys
+import types
+
+import numpy as np
+import pytest
+import soundfile
+
+from realssa.errors import RealssaError
+from realssa.metrics import Trial, Unscorable, dnsmos, nisqa, speaker, wer
+
+ASR = "openai/whisper-tiny"
+
+
+@pytest.fixture(scope="module")
+def chapter(shared):
+    """Three clips of one reader, with their transcripts."""
+    folder = shared / "data" / "LibriSpeech" / "test-other" / "1998" / "15444"
+    texts = dict(line.split(maxsplit=1) for line in next(folder.glob("*.txt")).read_text().splitlines())
+    return [(soundfile.read(path, dtype="float32")[0], texts[path.stem]) for path in sorted(folder.glob("*.flac"))]
+
+
+# Repeating windows; a period of an odd number of frames; no period at all; one window; a clip of a few frames.
+@pytest.mark.parametrize("samples", [48_000, 43_360, 45_011, 150_000, 600])
+def test_dnsmos_equals_microsofts_loop_however_the_windows_overlap(golden, monkeypatch, samples):
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+    original = importlib.import_module("speechmos.dnsmos")
+    clip = golden("g4_long").estimate[20_000:][:samples]
+    expected = original.run(clip, 16_000)
+    measured = dnsmos.measure(Trial(clip))
+    for part in ("ovrl", "sig", "bak", "p808"):
+        assert measured[f"dnsmos_{part}"] == pytest.approx(expected[f"{part}_mos"], abs=1e-4)
+
+
+def test_nisqa_scores_a_long_recording_in_pieces_and_refuses_a_blip(golden):
+    half = np.tile(golden("g2_masked").estimate, 6)  # 27.6 s
+    assert nisqa.measure(Trial(np.tile(half, 2))) == pytest.approx(nisqa.measure(Trial(half)))
+    assert 1 < nisqa.measure(Trial(half[20_000:22_400]))["nisqa"] < 5
+    with pytest.raises(Unscorable, match="under"):
+        nisqa.measure(Trial(half[:2399]))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("samples", [8000, 25_600, 31_400, 31_600, 70_001])
+def test_voice_embeddings_equal_resemblyzers(golden, monkeypatch, samples):
+    monkeypatch.setitem(sys.modules, "webrtcvad", types.ModuleType("webrtcvad"))  # imported there, but not used here
+    original = importlib.import_module("resemblyzer")
+    clip = golden("g2_masked").reference[:samples]
+    expected = original.VoiceEncoder("cpu", verbose=False).embed_utterance(original.normalize_volume(clip, -30))
+    np.testing.assert_allclose(speaker.embed(clip * np.float32(0.01)), expected, atol=1e-4)
+
+
+def test_similarity_to_enrolment_audio_tells_speakers_apart(chapter, golden):
+    (first, _), (second, _), _ = chapter
+    same = speaker.measure(Trial(first, enrolment=second))["similarity"]
+    other = speaker.measure(Trial(golden("g3_filtered_offset").reference, enrolment=second))["similarity"]
+    assert same > 0.75 > 0.6 > other
+
+
+@pytest.mark.parametrize(
+    ("text", "heard", "counts"),
+    [
+        ("HE DIDN'T PAY TWENTY POUNDS", "He did not pay £20.", (0, 5)),
+        ("it’s a colour", "It is a color!", (0, 4)),
+        ("red green blue", "red yellow blue blue", (2, 3)),
+        ("red green blue", "", (3, 3)),
+        ("Hmm.", "anything", (0, 0)),
+    ],
+)
+def test_word_errors_after_normalising(text, heard, counts):
+    assert wer.word_errors(text, heard, ASR) == counts
+
+
+def test_whisper_hears_speech_past_its_30_s_window(chapter):
+    (opening, first_text), _, (closing, last_text) = chapter
+    clip = np.concatenate([opening, np.zeros(30 * 16_000 - len(opening), np.float32), closing])
+    errors, words = wer.word_errors(
+        f"{first_text} {last_text}", wer.measure(Trial(clip), ASR, "cpu")["hypothesis"], ASR
+    )
+    assert errors < 0.7 * len(last_text.split())
+    assert words > len(last_text.split())
+
+
+def test_a_folder_that_is_not_whisper_is_refused(tmp_path):
+    with pytest.raises(RealssaError, match="not a Whisper model"):
+        wer.prepare(str(tmp_path))

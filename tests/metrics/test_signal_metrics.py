@@ -1,0 +1,114 @@
+"""The metrics without a network, against the original tools and against signals whose answer is known."""
+
+import mir_eval
+import numpy as np
+import pesq as itu
+import pystoi
+import pytest
+import scipy.signal
+from hypothesis import given
+from hypothesis import strategies as st
+
+from realssa.errors import RealssaError
+from realssa.metrics import Trial, Unscorable, choose_metrics, pesq, ratios, stoi
+from realssa.metrics.trial import at_mixture_level
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+def orthogonal_pair(seed, samples=4000):
+    """Two zero-mean signals of unit energy at right angles."""
+    noise = np.random.default_rng(seed).standard_normal((samples, 2))
+    return np.linalg.qr(noise - noise.mean(0))[0].T.astype(np.float32)
+
+
+@given(seeds, st.floats(-30, 40), st.floats(1e-4, 1e3), st.sampled_from([-1, 1]))
+def test_si_snr_is_the_ratio_that_was_mixed_at_any_gain_and_offset(seed, ratio_db, gain, sign):
+    target, other = orthogonal_pair(seed)
+    estimate = target + other * 10 ** (-ratio_db / 20)
+    assert ratios.si_snr(sign * gain * (estimate + 0.01), target) == pytest.approx(ratio_db, abs=1e-3)
+    assert ratios.snr(estimate, target) == pytest.approx(ratio_db, abs=1e-3)
+
+
+def test_snr_depends_on_level_and_a_perfect_estimate_stays_finite():
+    target, _ = orthogonal_pair(0)
+    assert ratios.snr(target / 2, target) == pytest.approx(6.0206, abs=1e-3)
+    assert [ratio(target, target) for ratio in (ratios.si_snr, ratios.snr, ratios.sdr)] == pytest.approx([100] * 3)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("kind", ["plain", "narrow-band", "shorter than the filter"])
+def test_sdr_equals_mir_eval(golden, kind):
+    trial = golden("g2_masked")
+    pair = np.stack([trial.estimate, trial.reference])
+    if kind == "narrow-band":
+        pair = scipy.signal.resample_poly(scipy.signal.resample_poly(pair, 1, 2, axis=1), 2, 1, axis=1)
+    elif kind != "plain":
+        pair = pair[:, 20_000:20_400]
+    expected = mir_eval.separation.bss_eval_sources(pair[1].astype(float), pair[0].astype(float))[0][0]
+    assert ratios.sdr(*pair) == pytest.approx(expected, abs=1e-3)
+
+
+@given(st.integers(14_000, 40_000), st.floats(0, 1))
+def test_stoi_and_estoi_equal_pystoi_at_any_length(golden, samples, share):
+    trial = golden("g2_masked")
+    reference = trial.reference[9000:][:samples]
+    estimate = (share * trial.estimate + (1 - share) * trial.mixture)[9000:][:samples]
+    expected = [pystoi.stoi(reference.astype(float), estimate.astype(float), 16_000, each) for each in (False, True)]
+    assert list(stoi.measure(Trial(estimate, reference)).values()) == pytest.approx(expected, abs=1e-6)
+
+
+def test_stoi_of_too_little_speech_is_missing_not_tiny():
+    blip = np.pad(orthogonal_pair(0, 3000)[0], 16_000)
+    with pytest.raises(Unscorable, match="of speech"):
+        stoi.measure(Trial(blip, blip))
+
+
+def test_narrow_band_pesq_is_the_itu_value_at_any_level(golden):
+    trial = golden("g1_short")
+    expected = itu.pesq(16_000, trial.reference, trial.estimate, "nb")
+    for gain in (1, 1e-20):
+        measured = pesq.measure(Trial(trial.estimate * np.float32(gain), trial.reference), "pesq_nb")
+        assert measured["pesq_nb"] == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("bursts", "pause", "reason"), [(70, 6000, "utterances"), (3, 400_000, "60 s"), (1, 0, "0.25")]
+)
+def test_pesq_refuses_what_would_crash_the_itu_code(bursts, pause, reason):
+    signal = np.tile(np.pad(orthogonal_pair(0, 3900)[0], (0, pause)), bursts)
+    with pytest.raises(Unscorable, match=reason):
+        pesq.measure(Trial(signal, signal), "pesq")
+
+
+@pytest.mark.parametrize(("leak", "wrong"), [(0.9, 0), (1.1, 1)])
+def test_wrong_speaker_means_closer_to_a_near_talker(leak, wrong):
+    target, other = orthogonal_pair(1)
+    near = np.stack([np.zeros_like(other), other])
+    assert ratios.measure_confusion(Trial(target + leak * other, target, near=near)) == {"wrong_speaker": wrong}
+
+
+@given(seeds, st.floats(1e-6, 1e6), st.sampled_from([-1, 1]))
+def test_the_level_rule_recovers_the_level_and_sign_in_the_mixture(seed, gain, sign):
+    target, other = orthogonal_pair(seed)
+    np.testing.assert_allclose(at_mixture_level(sign * gain * target, target + 3 * other), target, atol=1e-5)
+
+
+def test_names_are_read_as_typed():
+    chosen = choose_metrics("STOI, SI-SNRi;dnsmos ")
+    assert list(chosen.versions) == ["si_snri", "stoi", "dnsmos_ovrl", "dnsmos_sig", "dnsmos_bak", "dnsmos_p808"]
+    with pytest.raises(RealssaError, match=r"psq is not a metric.*pesq"):
+        choose_metrics("psq")
+    with pytest.raises(RealssaError, match="--mixtures"):
+        choose_metrics("si_snri", have=["reference"])
+
+
+def test_a_metric_that_cannot_be_had_is_left_out_unless_asked_for(monkeypatch, capsys):
+    def absent():
+        raise RealssaError("PESQ needs installing.")
+
+    monkeypatch.setattr(pesq, "prepare", absent)
+    assert list(choose_metrics(optional=["pesq", "stoi"]).versions) == ["stoi"]
+    assert "Leaving out pesq" in capsys.readouterr().err
+    with pytest.raises(RealssaError, match="needs installing"):
+        choose_metrics("pesq")
