@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from realssa.benchmark.items import Item, lined_up
-from realssa.benchmark.names import Names, audio_files, files_for, one_each
 from realssa.benchmark.scoring import Data, Excerpt, Scores, score_dataset, score_items, tabulate
-from realssa.benchmark.transcripts import read_transcripts
 from realssa.metrics import METRICS, Need, Selection, choose_metrics
+from realssa.storage.names import Names, audio_files, files_for, one_each
 from realssa.storage.terminal import console
+from realssa.storage.transcripts import read_transcripts
 
 if TYPE_CHECKING:
     from realssa.datasets import Dataset

@@ -91,7 +91,7 @@ def flat_breakdowns(groups: Sequence[Group]) -> pd.DataFrame:
 
 
 def title(group: Group) -> str:
-    return f"{_data_label(group)}, {group.data.split}" if group.data.split else _data_label(group)
+    return f"Data set: {_data_label(group)}" + (f", {group.data.split} split" if group.data.split else "")
 
 
 def remarks(group: Group) -> list[str]:
@@ -101,6 +101,8 @@ def remarks(group: Group) -> list[str]:
         f"brackets hold 95 % intervals from a bootstrap over {group.units}. "
         "≈ marks a row that a paired comparison cannot tell from the best."
     ]
+    if any("other" in row.lips for row in group.rows):
+        lines.append("The lips' worth is the SI-SNRi that a model loses when it is shown another item's lips.")
     if group.data.demo:
         lines.append(
             "Demo data: synthetic sources. These figures show that the tools work, not how a model does on people."
@@ -110,22 +112,26 @@ def remarks(group: Group) -> list[str]:
     return lines
 
 
-def ranking(group: Group, metrics: Sequence[str] | None = None) -> Table:
-    """The main table, by default with the most used metrics."""
-    shown = [name for name in group.metrics if name == group.metric or name in (metrics or _HEADLINE)]
-    causal = any(row.causal is not None for row in group.rows)
-
-    def cells(row: Row) -> list[Cell]:
-        scores = [_mean(row.means.get(name), METRICS[name], group.items, name == group.metric) for name in shown]
-        verdict = Cell(
-            {True: "yes", False: "no", None: ""}[row.causal], f"#{row.causal_rank}" if row.causal_rank else ""
-        )
-        data = Cell("demo" if group.data.demo else group.data.name)
-        return [*scores, *[verdict] * causal, Cell(str(row.failed), order=row.failed), *[data] * group.data.demo]
-
-    headings = [*map(heading, shown), *["Causal"] * causal, "Failed", *["Data"] * group.data.demo]
-    rows = [(row, [_rank(row, group), Cell(row.name), *cells(row)]) for row in group.rows]
-    return Table("Ranking", "", ["Rank", "Model", *headings], rows)
+def ranking(group: Group) -> Table:
+    """The main table: the most used metrics, and the most telling of the lip ablations."""
+    rows = group.rows
+    columns = {"Rank": [_rank(row, group) for row in rows], "Model": [Cell(row.name) for row in rows]}
+    for name in (each for each in group.metrics if each in (group.metric, *_HEADLINE)):
+        columns[heading(name)] = [
+            _mean(row.means.get(name), METRICS[name], group.items, name == group.metric) for row in rows
+        ]
+    if any("other" in row.lips for row in rows):
+        columns["Lips' worth (dB)"] = [_mean(row.lips.get("other"), METRICS["si_snri"], interval=False) for row in rows]
+    if any(row.causal is not None for row in rows):
+        verdicts = {True: "yes", False: "no", None: ""}
+        columns["Causal"] = [
+            Cell(verdicts[row.causal], f"#{row.causal_rank}" if row.causal_rank else "") for row in rows
+        ]
+    columns["Failed"] = [Cell(str(row.failed), order=row.failed) for row in rows]
+    if group.data.demo:
+        columns["Data"] = [Cell("demo")] * len(rows)
+    lines = [(row, [cells[at] for cells in columns.values()]) for at, row in enumerate(rows)]
+    return Table("Ranking", "", list(columns), lines)
 
 
 def details(group: Group) -> list[Table]:

@@ -5,7 +5,6 @@ import itertools
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import matplotlib
 import numpy as np
@@ -51,21 +50,35 @@ def picture(figure: Figure, kind: str) -> bytes:
     return buffer.getvalue()
 
 
-def curves(lines: Mapping[str, Mapping[Any, Mean]], x_label: str, y_label: str, title: str, kind: str) -> bytes:
+def curves(lines: Mapping[str, Mapping[float, Mean]], x_label: str, y_label: str, title: str, kind: str) -> bytes:
     """One line per name, with its intervals as a band."""
     with canvas(6.2, 3.4) as figure:
         axes = figure.subplots()
         drawn = []
         for (colour, marker), points in zip(_looks(), lines.values(), strict=False):
-            x, means = list(points), list(points.values())
-            drawn += axes.plot(x, [mean.value for mean in means], marker=marker, color=colour, markersize=4)
-            axes.fill_between(
-                x, [mean.low for mean in means], [mean.high for mean in means], color=colour, alpha=0.1, lw=0
-            )
-            axes.set_xticks(x)
+            values, lows, highs = np.array([(mean.value, mean.low, mean.high) for mean in points.values()]).T
+            drawn += axes.plot(list(points), values, marker=marker, color=colour, markersize=4)
+            axes.fill_between(list(points), lows, highs, color=colour, alpha=0.1, lw=0)
         axes.set(xlabel=x_label, ylabel=y_label, title=title)
         figure.legend(drawn, map(_short, lines), loc="outside right upper")
         return picture(figure, kind)
+
+
+def by_bin(rows: Mapping[str, Mapping[str, Mean]], y_label: str) -> bytes:
+    """Each name's mean and interval in each bin, side by side."""
+    with canvas(6.2, 2.9) as figure:
+        axes = figure.subplots()
+        drawn = []
+        for at, ((colour, marker), bins) in enumerate(zip(_looks(), rows.values(), strict=False)):
+            values, lows, highs = np.array([(mean.value, mean.low, mean.high) for mean in bins.values()]).T
+            places = np.arange(len(bins)) + 0.12 * (at - (len(rows) - 1) / 2)
+            axes.vlines(places, lows, highs, color=colour, alpha=0.45)
+            drawn += axes.plot(places, values, marker, color=colour, markersize=5)
+            axes.set(xticks=range(len(bins)), xticklabels=[_short(each) for each in bins], xlim=(-0.5, len(bins) - 0.5))
+        axes.set_ylabel(y_label)
+        axes.grid(False, axis="x")
+        figure.legend(drawn, map(_short, rows), loc="outside upper center", ncols=3, handletextpad=0)
+        return picture(figure, "svg")
 
 
 def against_cost(points: Mapping[str, tuple[float, Mean, bool]], x_label: str, y_label: str) -> bytes:

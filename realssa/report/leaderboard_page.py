@@ -15,7 +15,7 @@ from realssa.report.pages import render
 from realssa.report.plain import APART
 from realssa.report.players import Player, player, svg_url
 
-_MOST_CURVES = 6
+_MOST_CHARTED = 6
 _COSTS = {"macs_with_lips": ("G MACs per second of input", 1e9), "parameters_with_lips": ("M parameters", 1e6)}
 
 
@@ -71,11 +71,10 @@ def _cost_charts(group: Group) -> list[str]:
 
 
 def _breakdown_charts(group: Group) -> list[str]:
-    rows = [row for row in group.rows if row.rank][:_MOST_CURVES] or group.rows[:_MOST_CURVES]
+    rows = [row for row in group.rows if row.rank][:_MOST_CHARTED] or group.rows[:_MOST_CHARTED]
     label = tables.heading(group.metric)
     return [
-        svg_url(charts.curves({row.name: row.breakdowns[by] for row in rows}, by, label, "", "svg"))
-        for by in group.rows[0].breakdowns
+        svg_url(charts.by_bin({row.name: row.breakdowns[by] for row in rows}, label)) for by in group.rows[0].breakdowns
     ]
 
 

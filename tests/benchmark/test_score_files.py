@@ -9,11 +9,11 @@ import soundfile
 import soxr
 
 from realssa.benchmark.files import score_folders
-from realssa.benchmark.names import Names, files_for
-from realssa.benchmark.transcripts import read_transcripts
 from realssa.cli.score import score
 from realssa.datasets import load
 from realssa.errors import RealssaError
+from realssa.storage.names import Names, files_for
+from realssa.storage.transcripts import read_transcripts
 
 
 @pytest.fixture
@@ -164,6 +164,7 @@ def test_a_folder_of_transcripts(tmp_path):
     ("content", "message"),
     [
         ("a,anna,hello\nb,bob,bye", "Head the right one"),
+        ("id,speaker\na,anna\nb,bob", "has the columns id, speaker"),
         ("a one\na two", "two transcripts of a"),
         ("c x", "no transcript"),
     ],

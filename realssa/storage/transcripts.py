@@ -7,12 +7,15 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from realssa.benchmark.names import Names
 from realssa.errors import RealssaError
+from realssa.storage.names import Names
 from realssa.storage.text import read_text
 
 LARGEST_MB = 200
-_TEXT_HEADINGS = ("text", "transcript", "transcription", "transcripts", "sentence", "words", "content")
+_TEXT_HEADINGS = ("text", r"transcript(s|ions?)?", r".*(text|transcript).*", "sentence|words|content|caption")
+"""Patterns for the heading of the text's column, the likeliest first."""
+_ID_HEADING = r".*(id|name|file|path)"
+_CONTROL_CODES = r"\x1b\[[\d;]*m|[\x00-\x1f]"
 _SAMPLE_ROWS = 2000
 
 Rows = list[list[str]]
@@ -22,7 +25,7 @@ def read_transcripts(path: Path, names: Names) -> dict[str, str]:
     """The text of each item that has one. Lines about other items are passed over."""
     texts: dict[str, str] = {}
     for each, text in _in_folder(path, names) if path.is_dir() else _in_file(path, names):
-        text = " ".join(text.split())
+        text = " ".join(re.sub(_CONTROL_CODES, " ", text).split())
         if text and texts.setdefault(each, text) != text:
             raise RealssaError(f"{path} has two transcripts of {each}: {texts[each]!r} and {text!r}. Keep one.")
     if not texts:
@@ -107,13 +110,16 @@ def _text_span(path: Path, preamble: Rows, body: Rows, id_column: int, mark: str
     """The cells of a row that hold its text: several, where separators in the text were typed without quotes."""
     for row in reversed(preamble):
         headings = [cell.strip().casefold() for cell in _trimmed(row)]
-        if len(headings) > 1 and (known := [name for name in _TEXT_HEADINGS if name in headings]):
-            column = headings.index(known[0])
+        others = [at for at in range(len(headings)) if at != id_column and len(headings) > max(id_column, 1)]
+        if known := [at for pattern in _TEXT_HEADINGS for at in others if re.fullmatch(pattern, headings[at])]:
+            column = known[0]
             if column == len(headings) - 1:
                 return slice(column, None)
             if all(len(_trimmed(each)) <= len(headings) for each in body):
                 return slice(column, column + 1)
             raise RealssaError(f"{path} has rows with more cells than its header. Put the text in quotes.")
+        if others and mark and re.fullmatch(_ID_HEADING, headings[id_column]):
+            raise RealssaError(f"{path} has the columns {', '.join(headings)}. Head the right one `text`.")
     filled = sorted({at for row in body for at, cell in enumerate(row) if cell.strip() and at != id_column})
     if len(filled) <= 1:
         return slice(filled[0], filled[0] + 1) if filled else slice(0)
