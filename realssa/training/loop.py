@@ -252,7 +252,7 @@ class Fitting(pl.LightningModule):
         }
         write_state(folder, progress, tensors)
         latest = progress.log[-1] if progress.log else {}
-        shown = "".join(f", {name} {latest[name]:.3f}" for name in ("loss", "val_loss") if name in latest)
+        shown = "".join(f", {name} {latest[name]:.3f}" for name in ("loss", "si_snri", "val_loss", "val_si_snri") if name in latest)
         self._say(f"Step {progress.steps:,} after {spoken(progress.seconds)}{shown}")
 
 

@@ -37,10 +37,11 @@ class TrainingRecipe(Strict):
     cache_lips: bool = True
 
     precision: Literal["fp32", "bf16", "fp16"] = "fp32"
+    speedup: Literal["none", "graphs", "compiled"] = "none"
     devices: Count | None = None
     loaders: int | None = Field(None, ge=0, le=256)
 
-    @field_validator("optimizer", "loss", "mixing", "precision", mode="before")
+    @field_validator("optimizer", "loss", "mixing", "precision", "speedup", mode="before")
     @classmethod
     def _any_case(cls, choice: Any) -> Any:
         return choice.lower().replace("-", "_") if isinstance(choice, str) else choice

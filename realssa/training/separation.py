@@ -2,6 +2,7 @@
 
 import traceback
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from realssa import models
 from realssa.datasets import Example
 from realssa.errors import RealssaError
+from realssa.models.acceleration import Accelerated, accelerate
 from realssa.models.lips import CROP_PX
 from realssa.training.contrastive import SpeakerContrast, temperature
 from realssa.training.crops import augment, cut_audio, cut_frames, first_microphone, spoken_window
@@ -90,32 +92,44 @@ class Separation(Objective):
             self.model.lip_encoder.eval()
         return self
 
+    @cached_property
+    def _accelerated(self) -> Accelerated:
+        return accelerate(self.model, compiled=self.recipe.speedup == "compiled")
+
     def _outputs(self, batch: Batch) -> models.Outputs:
         mixture, model = batch["mixture"], self.model
         if not isinstance(model, models.Extractor):
             return models.Outputs(_users_estimate(model, mixture, batch["mouth"]))
         if "lips" in batch:
-            return model.outputs(mixture, LipCache.complete(batch["lips"], model.lip_encoder, mixture.device))
-        return model.outputs(mixture, model.lip_encoder(batch["mouth"]))
+            lips = LipCache.complete(batch["lips"], model.lip_encoder, mixture.device)
+        else:
+            lips = model.lip_encoder(batch["mouth"])
+        plain = mixture.is_cuda and self.recipe.speedup == "none"  # CUDA graphs only on request
+        return (model if plain else self._accelerated).outputs(mixture, lips)
 
     def losses(self, batch: Batch, epoch: int) -> dict[str, Tensor]:
         outputs, target, recipe = self._outputs(batch), batch["target"], self.recipe
         auxiliary = [each.float() for each in outputs.auxiliary or ()]
+        estimate = outputs.estimate.float()
         with torch.autocast(target.device.type, enabled=False):
-            loss = reconstruction(recipe.loss, outputs.estimate.float(), target, auxiliary, epoch)
+            loss = reconstruction(recipe.loss, estimate, target, auxiliary, epoch)
+        losses = {"loss": loss, "si_snri": _improvement(estimate.detach(), batch)}
         if self.contrast is None:
-            return {"loss": loss}
+            return losses
         tau = temperature(epoch, recipe.temperature_epochs)
         speaker = self.contrast(self.model, outputs, target, batch["near"], batch["owners"], tau)
-        return {"loss": loss + recipe.contrastive * speaker, "reconstruction": loss, "contrastive": speaker}
+        return losses | {"loss": loss + recipe.contrastive * speaker, "reconstruction": loss, "contrastive": speaker}
 
     def validate(self, batch: Batch) -> dict[str, Tensor]:
-        estimate, target = self._outputs(batch).estimate.float(), batch["target"]
-        loss = negative_si_snr(estimate, target).mean()
-        return {"loss": loss, "si_snri": negative_si_snr(batch["mixture"], target).mean() - loss}
+        estimate = self._outputs(batch).estimate.float()
+        return {"loss": negative_si_snr(estimate, batch["target"]).mean(), "si_snri": _improvement(estimate, batch)}
 
     def save(self, path: Path) -> None:
         models.save(self.model, path)
+
+
+def _improvement(estimate: Tensor, batch: Batch) -> Tensor:
+    return (negative_si_snr(batch["mixture"], batch["target"]) - negative_si_snr(estimate, batch["target"])).mean()
 
 
 def _users_estimate(model: Any, mixture: Tensor, mouth: Tensor) -> Tensor:
