@@ -14,3 +14,8 @@ Audio = NDArray[np.float32]
 
 Mouth = NDArray[np.uint8]
 """Grey mouth crops at `FRAME_RATE`: frames × `MOUTH_PX` × `MOUTH_PX`."""
+
+
+def first_microphone(stem: Audio, axes: int = 1) -> Audio:
+    """A stem that has `axes` axes without the microphones'."""
+    return stem if stem.ndim == axes else stem[..., 0, :]

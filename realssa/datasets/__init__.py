@@ -13,15 +13,28 @@ _SPLIT_NAMES = {"tr": "train", "cv": "val", "dev": "val", "valid": "val", "valid
 def load(path: str | Path, split: str | None = None) -> Dataset:
     """The examples of a data set, or of its split `train`, `val` or `test`. Audio and frames are read on access.
 
+    `path` is a generated set, RealSSA-Sim, RealSSA-Real, a 2Mix set, a ClearerVoice list or a folder of videos.
+
     >>> example = load("realssa-data", "test")[0]
     >>> example.mixture.shape, example.mouth.shape
     ((64000,), (100, 96, 96))
     """
-    from realssa.datasets.simulated import SimulatedSet
-
     folder = Path(path).expanduser().absolute()
     if not folder.exists():
         raise RealssaError(f"There is no data set at {path}. Make one with `realssa generate`, or check the path.")
     if split is not None:
         split = _SPLIT_NAMES.get(split.strip().lower(), split.strip().lower())
-    return SimulatedSet(folder, split)
+    if is_ours(folder):
+        from realssa.datasets.simulated import SimulatedSet
+
+        return SimulatedSet(folder, split)
+    from realssa.datasets.foreign import open_foreign
+
+    return open_foreign(folder, split)
+
+
+def is_ours(folder: Path) -> bool:
+    """Whether `realssa generate` has written to `folder`. Such a folder is never read as another format."""
+    from realssa.datasets.card import CARD, MANIFEST, UNFINISHED
+
+    return any((folder / name).exists() for name in (CARD, MANIFEST, UNFINISHED))

@@ -6,13 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import cast
 
-from realssa.corpora import Corpus, Role, Store, configured_corpora, open_corpus
+from realssa.corpora import DEMO, Corpus, Role, Store, configured_corpora, open_corpus
 from realssa.datasets.card import LOCATIONS, Origin
 from realssa.errors import RealssaError
 from realssa.simulation.recipe import responses_role
 from realssa.storage.text import read_text
-
-DEMO = "demo"
 
 
 def open_role(role: str, location: str) -> Corpus:

@@ -19,7 +19,7 @@ from realssa.errors import RealssaError
 from realssa.simulation.recipe import Recipe
 from realssa.simulation.splits import VOICES
 from realssa.storage.workers import parallel_map
-from realssa.units import SAMPLES_PER_FRAME, Audio
+from realssa.units import SAMPLES_PER_FRAME, Audio, first_microphone
 
 _TOLERANCE_DB = 0.1
 
@@ -113,12 +113,12 @@ def _check_audio(example: StoredExample, row: dict[str, Any], card: Card, whole:
         if np.abs(sum(parts) - stems["mixture"]).max() * FULL_SCALE > len(parts) / 2 + 2:
             yield "the stems do not sum to the mixture"
     if stems and (whole or recipe.reference == "reverberant"):
-        yield from _check_levels(stems, row, recipe, card.mics)
+        yield from _check_levels(stems, row, recipe)
 
 
-def _check_levels(stems: dict[str, Audio], row: dict[str, Any], recipe: Recipe, mics: int) -> Iterator[str]:
+def _check_levels(stems: dict[str, Audio], row: dict[str, Any], recipe: Recipe) -> Iterator[str]:
     def lufs(stem: Audio) -> float:
-        return Meter(stem if mics == 1 else stem[0]).lufs()
+        return Meter(first_microphone(stem)).lufs()
 
     target = lufs(stems["target"] + stems.get("reverberation", 0))
     levelled = [("a near talker", stem, sir) for stem, sir in zip(stems["near"], row["near_sir_db"], strict=False)]

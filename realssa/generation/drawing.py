@@ -39,7 +39,7 @@ class Drawing:
         shortest = min(scene.target.frames[0] for scene in origin.scenes.values()) * SAMPLES_PER_FRAME
         targets = corpora["target"].clips
         self._short = targets.filter(pc.field("samples") < shortest)["key"].to_pylist()
-        self.left_out["target"] |= dict.fromkeys(self._short, f"shorter than {shortest / SAMPLE_RATE:g} s")
+        self.left_out["target"] |= dict.fromkeys(self._short, f"is shorter than {shortest / SAMPLE_RATE:g} s")
         for role, reasons in self.left_out.items():
             report_left_out(role, reasons)
         self._sizes = _sizes(origin)

@@ -63,7 +63,7 @@ def _screen_clip(role: str, store: Store, clip: Clip, parts: list[Piece]) -> tup
     try:
         if not store.has_mouth(clip):
             store.mouth(clip)
-    except NoFaceError:
-        return role, {clip.key: "no face"}
+    except NoFaceError as error:
+        return role, {clip.key: error.reason}
     pauses = [part for part in parts if not is_audible(store.audio(clip, part.start, part.samples), _SPEECH_FLOOR)]
-    return role, {pause.name: "silent" for pause in pauses}
+    return role, {pause.name: "is a pause" for pause in pauses}

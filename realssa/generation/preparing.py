@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from realssa.corpora import Corpus
+from realssa.corpora import DEMO, Corpus
 from realssa.datasets.card import Origin
-from realssa.datasets.origins import DEMO, known_locations
+from realssa.datasets.origins import known_locations
 from realssa.errors import RealssaError
 from realssa.generation.drawing import Drawing, scene_needs
 from realssa.generation.rebuilding import Rebuilding

@@ -3,9 +3,9 @@
 import hashlib
 from collections.abc import Collection, Mapping
 
-from realssa.corpora import Corpus
+from realssa.corpora import DEMO, Corpus
 from realssa.datasets.card import CorpusRecord
-from realssa.datasets.origins import DEMO, missing_roles, open_role
+from realssa.datasets.origins import missing_roles, open_role
 from realssa.errors import RealssaError
 from realssa.simulation.recipe import responses_role
 from realssa.storage.terminal import console
@@ -43,6 +43,6 @@ def report_left_out(role: str, reasons: Mapping[str, str]) -> None:
     if reasons:
         console.print(f"Left out of the {role} corpus: {len(reasons)} unusable.")
         for key in list(reasons)[:_NAMED]:
-            console.print(f"  {key}: {reasons[key]}")
+            console.print(f"  {key} {reasons[key]}")
         if len(reasons) > _NAMED:
             console.print("  The card lists the rest.")

@@ -116,7 +116,9 @@ class Sampler:
         return recipe._replace(near=tuple(near))
 
     def _check_spare(self, recipe: Recipe, count: int) -> None:
-        role, need = self._scenes[recipe.scene].near.source, 1 + count + len(recipe.far)
+        role = self._scenes[recipe.scene].near.source
+        pool = self._pools.get(role, self._targets[recipe.scene])
+        need = count + sum(source.speaker in pool.speakers for source in (recipe.target, *recipe.far))
         if (found := self._available(recipe.scene, role)) < need:
             raise shortage(role, f"{need} in the {self._split} split for {count} near talkers", found)
 

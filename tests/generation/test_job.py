@@ -1,0 +1,258 @@
+"""The job: the same bytes however it is run, resuming, and refusals."""
+
+import collections
+import contextlib
+import errno
+import hashlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+import realssa
+from realssa import RealssaError
+from realssa.datasets import writing
+from realssa.datasets.card import read_card
+from realssa.generation import Request, generate
+from realssa.storage.atomic import sole_writer
+from tests.conftest import ROOT
+from tests.generation.conftest import save, voice
+
+COMMAND = [sys.executable, "-m", "realssa", "generate", "--count", "80"]
+
+
+def contents(folder):
+    files = [f for f in folder.rglob("*") if f.is_file() and f.name not in (".lock", "corpora.local.json")]
+    return {str(f.relative_to(folder)): hashlib.sha256(f.read_bytes()).hexdigest() for f in files}
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 600
+    while not condition():
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def small(out, corpora, **options):
+    return generate(Request(out, **{"count": 6, "scenes": ["meeting"], "corpora": corpora} | options))
+
+
+def test_workers_and_hash_seed_change_no_byte_and_torch_is_never_imported(cli, demo_set, tmp_path):
+    settings = {"PYTHONHASHSEED": "7", "PYTHONPROFILEIMPORTTIME": "1"}
+    output = cli("generate", "--count", 80, "--jobs", 2, "--out", tmp_path / "set", env=settings)
+    assert contents(tmp_path / "set") == contents(demo_set)
+    assert "demo corpus" in output and "About 80 mixtures" in output
+    assert " numba\n" in output and " torch\n" not in output
+
+
+def test_help_imports_nothing_heavy(cli):
+    output = cli("--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "generate" in output and " numpy\n" not in output
+
+
+def test_corpus_location_and_file_order_change_no_byte(tmp_path, own_corpora, monkeypatch):
+    small(tmp_path / "a", own_corpora)
+    for file in sorted((tmp_path / "corpora").rglob("*.wav"), reverse=True):
+        copy = tmp_path / "mövéd" / file.relative_to(tmp_path / "corpora")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, copy)
+    monkeypatch.setenv("REALSSA_CACHE", str(tmp_path / "other-cache"))
+    small(tmp_path / "b", {role: place.replace("corpora", "mövéd") for role, place in own_corpora.items()})
+    assert contents(tmp_path / "a") == contents(tmp_path / "b")
+
+
+def test_a_killed_run_never_loads_and_resumes_with_its_finished_shards(demo_set, tmp_path):
+    out = tmp_path / "set"
+    with subprocess.Popen([*COMMAND, "--jobs", "1", "--out", out], cwd=tmp_path) as process:
+        wait_for((out / ".unfinished" / "train-000000.arrow").exists, process)
+        process.send_signal(signal.SIGKILL)
+    with pytest.raises(RealssaError, match="unfinished"):
+        realssa.load(out)
+    with pytest.raises(RealssaError, match="different data set"):
+        generate(Request(out, count=80, seed=1))
+    first = (out / "train" / "train-000000.tar").stat()
+    generate(Request(out, count=80))
+    assert contents(out) == contents(demo_set)
+    assert (out / "train" / "train-000000.tar").stat().st_mtime_ns == first.st_mtime_ns
+
+
+def test_parts_in_any_order_equal_the_whole(demo_set, tmp_path):
+    cards = [generate(Request(tmp_path, count=80, shard=(part, 3))) for part in (3, 1, 1, 2)]
+    assert [card is not None for card in cards] == [False, False, False, True]
+    assert contents(tmp_path) == contents(demo_set)
+
+
+def test_a_dask_cluster_gives_the_same_bytes_though_a_worker_is_killed(demo_set, tmp_path):
+    import json
+
+    dask, address_file, out = Path(sys.executable).with_name("dask"), tmp_path / "scheduler.json", tmp_path / "set"
+    local = [
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+        "--scheduler-file",
+        address_file,
+    ]
+    with contextlib.ExitStack() as stack:
+
+        def start(*command):
+            process = stack.enter_context(subprocess.Popen(command, cwd=tmp_path))
+            stack.callback(process.kill)
+            return process
+
+        scheduler = start(dask, "scheduler", "--port", "0", *local)
+        workers = [start(dask, "worker", "--nthreads", "1", "--no-nanny", *local) for _ in range(2)]
+        wait_for(lambda: address_file.exists() and address_file.read_text().endswith("}"), scheduler)
+        job = start(*COMMAND, "--scheduler", json.loads(address_file.read_text())["address"], "--out", out)
+        wait_for(lambda: len(list(out.glob(".unfinished/*.partial"))) >= 2, job)  # both are inside a shard
+        workers[0].kill()
+        assert job.wait(600) == 0
+    assert contents(out) == contents(demo_set)
+
+
+def test_a_full_disk_loses_nothing_and_a_damaged_set_is_repaired(demo_set, tmp_path, monkeypatch):
+    out = shutil.copytree(demo_set, tmp_path / "set")
+    os.truncate(out / "val" / "val-000000.tar", 5000)
+    with pytest.raises(RealssaError, match=r"val-000000\.tar"):
+        realssa.load(out)
+
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(writing, "encode_flac", full)
+        generate(Request(out, count=80))
+    generate(Request(out, count=80))
+    assert contents(out) == contents(demo_set)
+
+
+def test_nothing_else_is_overwritten(demo_set, tmp_path):
+    before = contents(demo_set)
+    for change in ({"seed": 1}, {"stems": "all"}, {"overrides": {"near.count": 1}}):
+        with pytest.raises(RealssaError, match="different data set"):
+            generate(Request(demo_set, count=80, **change))
+    assert contents(demo_set) == before
+    (tmp_path / "thesis.tex").write_text("mine")
+    with pytest.raises(RealssaError, match="not empty"):
+        generate(Request(tmp_path, count=3))
+    with (
+        sole_writer(tmp_path / "busy" / ".unfinished" / "part-1-of-1"),
+        pytest.raises(RealssaError, match="Another run"),
+    ):
+        generate(Request(tmp_path / "busy", count=3))
+
+
+def test_hours_are_met_within_one_clip_per_split(tmp_path):
+    generate(Request(tmp_path, hours=0.05, scenes=["2mix", "meeting"], stems="none"))
+    table = realssa.load(tmp_path).table
+    for split, share in {"train": 0.8464, "val": 0.0767, "test": 0.0770}.items():
+        assert table[table.split == split].samples.sum() / 16_000 == pytest.approx(
+            180 * share, abs=table.samples.max() / 16_000
+        )
+
+
+def test_the_published_demo_manifest_is_what_the_command_gives_and_rebuilds(tmp_path):
+    published = pq.read_table(ROOT / "manifests" / "demo.parquet")
+    pq.write_table(published.take([0, 1, len(published) - 1]), tmp_path / "some.parquet")
+    card = generate(Request(tmp_path / "some", manifest=tmp_path / "some.parquet"))
+    rebuilt = realssa.load(tmp_path / "some").table
+    assert list(rebuilt.drr_db) == pytest.approx(
+        published["drr_db"].take([0, 1, len(published) - 1]).to_pylist(), abs=0.01
+    )
+    assert card.edited == card.fingerprint
+
+    from realssa.datasets.manifest import fingerprint, recipe_hash
+    from realssa.generation.preparing import prepare
+
+    samplers, splits = prepare(Request(tmp_path, count=len(published))).planner.samplers, published["split"].to_pylist()
+    drawn = [samplers[split].recipe(i) for split, count in collections.Counter(splits).items() for i in range(count)]
+    assert fingerprint(map(recipe_hash, drawn)) in (ROOT / "manifests" / "README.md").read_text()
+
+
+def test_from_rebuilds_the_same_bytes_and_names_a_changed_source(tmp_path, own_corpora):
+    small(tmp_path / "a", own_corpora)
+    manifest = shutil.copy(tmp_path / "a" / "manifest.parquet", tmp_path / "shared.parquet")
+    assert str(tmp_path) not in str(pq.read_table(manifest).to_pylist()) + str(pq.read_schema(manifest).metadata)
+    generate(Request(tmp_path / "b", manifest=manifest, corpora=own_corpora))
+    assert contents(tmp_path / "a") == contents(tmp_path / "b")
+    save(Path(own_corpora["noise"]) / "1.wav", voice(999, 3))
+    with pytest.raises(RealssaError, match=r"noise: 1\.wav differs"):
+        generate(Request(tmp_path / "c", manifest=manifest, corpora=own_corpora))
+
+
+def test_a_changed_source_is_never_served_from_the_cache(tmp_path, own_corpora):
+    small(tmp_path / "a", own_corpora)
+    for file in Path(own_corpora["noise"]).iterdir():
+        stat, hertz = file.stat(), 1000 + int(file.stem)
+        save(file, np.sin(2 * np.pi * hertz * np.arange(48_000) / 16_000))
+        os.utime(file, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    small(tmp_path / "b", own_corpora)
+    for example in realssa.load(tmp_path / "b"):
+        assert np.abs(np.fft.rfft(example.noise[:16_000])).argmax() == pytest.approx(1001, abs=3)
+
+
+def test_unusable_sources_are_named_counted_and_left_out(tmp_path, own_corpora, capsys):
+    noise = Path(own_corpora["noise"])
+    (noise / "broken.wav").write_text("not audio")
+    save(noise / "silent.wav", np.zeros(16_000))
+    save(noise / "nan.wav", np.full(16_000, np.nan))
+    card = small(tmp_path / "set", own_corpora)
+    assert set(card.left_out["noise"]) == {"broken.wav", "silent.wav", "nan.wav"}
+    assert "3 unusable" in (output := capsys.readouterr().err) and "silent.wav" in output
+    assert str(tmp_path) not in card.model_dump_json()
+
+
+def test_a_target_without_a_face_gives_way(tmp_path, own_corpora, shared):
+    import av
+
+    for speaker in ("s2", "s3", "s4"):
+        (tmp_path / "faces" / speaker).mkdir(parents=True)
+        shutil.copy(min((shared / "data" / "grid" / speaker).glob("*.mpg")), tmp_path / "faces" / speaker / "clip.mpg")
+    for number in range(4):
+        save(tmp_path / "faces" / f"wall{number}" / "clip.wav", voice(number, 1))
+        with av.open(tmp_path / "faces" / f"wall{number}" / "clip.mp4", "w") as video:
+            stream = video.add_stream("mpeg4", 25, width=160, height=120)
+            for _ in range(25):
+                video.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((120, 160, 3), 90 + number, np.uint8))))
+            video.mux(stream.encode())
+    card = small(tmp_path / "set", own_corpora | {"target": str(tmp_path / "faces")}, count=12)
+    assert set(realssa.load(tmp_path / "set").table.target_speaker) == {"s2", "s3", "s4"}
+    assert card.left_out["target"] and all(
+        "wall" in key and "face" in why for key, why in card.left_out["target"].items()
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"scenes": ["cafe"]}, "speech corpus has too few usable speakers.*54 in all; found 16"),
+        ({"corpora": {"target": "demo"}}, "No corpus is named for: speech, noise, events"),
+        ({"hours": 1}, "exactly one of"),
+        ({"count": 10**9}, "10,000,000"),
+        ({"count": 9_000_000, "stems": "all", "mics": 4}, "Free some space"),
+        ({"scenes": ["2mix"], "mics": 4}, "--mics 1"),
+        ({"shard": (0, 4)}, "counts from 1"),
+        ({"count": None, "protocol": "hard"}, "leave out --scene"),
+        ({"count": None, "scenes": (), "protocol": "open"}, "needs grid as its target corpus; found demo"),
+    ],
+)
+def test_a_job_that_cannot_be_done_is_refused_before_anything_is_written(tmp_path, own_corpora, options, cause):
+    with pytest.raises(RealssaError, match=cause):
+        small(tmp_path / "set", **{"corpora": own_corpora} | options)
+    assert not (tmp_path / "set").exists()
+
+
+def test_the_card_reports_what_was_realised(demo_set):
+    card, table = read_card(demo_set), realssa.load(demo_set).table
+    far_m = np.concatenate(list(table[table.scene == "medium_indoor"].far_distance_m))
+    assert card.realised["medium_indoor"]["far_distance_m"] == pytest.approx((far_m.min(), far_m.max()), abs=1e-3)
+    assert card.format_version == 1 and "demo corpus" in card.remarks[0]
