@@ -1,0 +1,17 @@
+"""`realssa models`."""
+
+import typer
+
+
+def models() -> None:
+    """List the models that train, bench, profile and extract take."""
+    from realssa.models import entry, names
+    from realssa.report.plain import print_rows
+
+    entries = {name: entry(name) for name in names()}
+    rows = [
+        [name, "yes" if found.causal else "no", found.lip_encoder, "released" * bool(found.released), found.description]
+        for name, found in entries.items()
+    ]
+    print_rows(["Model", "Causal", "Lip encoder", "Weights", "Description"], rows, left=5)
+    typer.echo("Your own model is package.module:factory. `realssa profile` measures size, speed and look-ahead.")
