@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 from realssa.media.faces import Face, Points, Square, cut, face_finder
 from realssa.media.video import Image
 
-KEY_EVERY = 3
+KEY_EVERY = 4
 """Frames from one key frame to the next."""
 
-_DETECT_EVERY = 12  # frames between searches for new faces
+_DETECT_EVERY = 16  # frames between searches for new faces
 _SMOOTH_FRAMES = 13  # scale and tilt are averaged over half a second
 _BRIDGED_FRAMES = 12  # a shorter loss is a missed detection, not an absence
 _FLEETING_FRAMES = 12  # a face that shows for less is a false alarm or a passer-by
 _THUMBNAIL_PX = 160
 _LOOK_PX = 24
-_ALIKE = 0.85
+_ALIKE = 0.87  # on GRID, one person correlates above this and two people below
 
 
 class MouthPath(NamedTuple):

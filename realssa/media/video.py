@@ -30,7 +30,7 @@ def extent(source: Source) -> Extent:
     """A video's length at 25 frames a second, and its stored width and height. Nothing is decoded."""
     with opened(source) as container:
         stream = _required_stream(container, source)
-        origin, period_s = origin_s(container), _period_s(stream)
+        origin, period_s = origin_s(container), nominal_period_s(stream)
         end_s = 0.0
         for packet in container.demux(stream):
             if packet.size and not packet.is_discard:
@@ -58,7 +58,7 @@ def pictures(source: Source, colour: Literal["gray", "rgb24"], every: int = 1) -
 
 def _showings(container: InputContainer, stream: VideoStream) -> Iterator[tuple[av.VideoFrame, float]]:
     """Each decoded frame, with the time at which the next replaces it."""
-    origin, period_s = origin_s(container), _period_s(stream)
+    origin, period_s = origin_s(container), nominal_period_s(stream)
     shown, end_s = None, 0.0
     for frame in container.decode(stream):
         start_s = end_s if frame.time is None else frame.time - origin
@@ -83,7 +83,8 @@ def _required_stream(container: InputContainer, source: Source) -> VideoStream:
     return stream
 
 
-def _period_s(stream: VideoStream) -> float:
+def nominal_period_s(stream: VideoStream) -> float:
+    """How long to show a frame whose file does not say."""
     return 1 / float(stream.guessed_rate or FRAME_RATE)
 
 

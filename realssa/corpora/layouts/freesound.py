@@ -36,9 +36,9 @@ def _esc50(tree: Tree, matches: Matches, role: Role) -> Iterator[Entry]:
         yield Entry(match["name"], file, split=_FOLD_SPLITS[match["fold"]], group=match["source"], label=label)
 
 
-FSD50K = Layout("FSD50K", re.compile(r"/(?P<key>FSD50K\.(?P<part>dev|eval)_audio/(?P<name>\d+)\.\w+)$"), _fsd50k)
+FSD50K = Layout("fsd50k", re.compile(r"/(?P<key>FSD50K\.(?P<part>dev|eval)_audio/(?P<name>\d+)\.\w+)$"), _fsd50k)
 ESC50 = Layout(
-    "ESC-50",
+    "esc50",
     re.compile(r"/(?:audio|\d+ - (?P<label>[^/]+))/(?P<name>(?P<fold>[1-5])-(?P<source>\d+)-[A-Z](?:-\d+)?\.\w+)$"),
     _esc50,
 )

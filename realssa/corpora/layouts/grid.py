@@ -49,7 +49,7 @@ def _alignment_folder(speaker: str, places: list[dict[str, str]]) -> str:
 
 
 GRID = Layout(
-    "GRID",
+    "grid",
     re.compile(rf"/(?P<speaker>s\d+)(?:_processed)?/(?:video/)?(?:mpg_\d+/)?(?P<code>{_CODE})\.\w+$", re.IGNORECASE),
     _entries,
     redistributable=True,

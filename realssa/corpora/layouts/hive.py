@@ -160,16 +160,16 @@ def _source_folders(tree: Tree) -> tuple[tuple[str, Path], ...]:
 
 
 HIVE_ARCHIVES = Layout(
-    "Hive", re.compile(rf"(?P<key>{_SPLIT}?(?:/\dmix)?/tar_\d+\.tar)$"), _archives, suffixes=(".tar",)
+    "hive", re.compile(rf"(?P<key>{_SPLIT}?(?:/\dmix)?/tar_\d+\.tar)$"), _archives, suffixes=(".tar",)
 )
 HIVE_UNPACKED = Layout(
-    "Hive",
+    "hive",
     re.compile(rf"(?:{_SPLIT}/\dmix(?:/[^/]+)?)?/(?P<mixture>[^/]+)\.s(?P<number>[1-9])\.wav$"),
     _unpacked,
     ignored=re.compile(r"\.mix\.wav$"),
 )
 HIVE_RECIPES = Layout(
-    "Hive",
+    "hive",
     re.compile(rf"{_SPLIT}/(?:data[\w-]*\.parquet|\dmix/\w+_metadata_tar\d+\.json)$"),
     _recipes,
     suffixes=(".parquet", ".json"),

@@ -15,12 +15,12 @@ _SPEECH = _any_of(
 )
 _MUSIC = _any_of(
     "music, musical, song, singing, choir, yodeling, chant, mantra, rapping, humming, beatboxing, a capella, lullaby, "
-    "opera, orchestra, instrument, guitar, banjo, sitar, mandolin, zither, ukulele, strum, piano, organ, "
-    "synthesizer, sampler, harpsichord, clavinet, mellotron, percussion, drum, drums, rimshot, timpani, tabla, cymbal, "
-    "hi-hat, wood block, tambourine, maraca, gong, tubular bells, marimba, xylophone, glockenspiel, vibraphone, "
-    "steelpan, french horn, trumpet, trombone, tuba, cornet, bugle, string section, violin, fiddle, viola, pizzicato, "
-    "cello, bass, flute, saxophone, clarinet, oboe, bassoon, harp, harmonica, accordion, bagpipes, didgeridoo, shofar, "
-    "theremin, erhu, guzheng, pipa, suona, congas, performance technique, jazz, blues, rock and roll, progressive rock, "
+    "opera, orchestra, instrument, guitar, banjo, sitar, mandolin, zither, ukulele, strum, piano, organ, synthesizer, "
+    "sampler, harpsichord, clavinet, mellotron, percussion, drum, drums, rimshot, timpani, tabla, cymbal, hi-hat, wood"
+    " block, tambourine, maraca, gong, tubular bells, marimba, xylophone, glockenspiel, vibraphone, steelpan, french "
+    "horn, trumpet, trombone, tuba, cornet, bugle, string section, violin, fiddle, viola, pizzicato, cello, bass, "
+    "flute, saxophone, clarinet, oboe, bassoon, harp, harmonica, accordion, bagpipes, didgeridoo, shofar, theremin, "
+    "erhu, guzheng, pipa, suona, congas, performance technique, jazz, blues, rock and roll, progressive rock, "
     "psychedelic rock, heavy metal, grunge, reggae, country, bluegrass, funk, disco, techno, dubstep, electronica, "
     "flamenco, afrobeat, ska, punk rock"
 )

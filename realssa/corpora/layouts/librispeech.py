@@ -25,7 +25,7 @@ def _entries(tree: Tree, matches: Matches, role: Role) -> Iterator[Entry]:
 
 
 LIBRISPEECH = Layout(
-    "LibriSpeech",
+    "librispeech",
     re.compile(
         r"(?:/(?P<subset>train|dev|test)-[^/]+)?"
         r"/(?P<key>(?P<speaker>\d+)/(?P<chapter>\d+)/(?P<name>(?P=speaker)-(?P=chapter)-\d+)\.\w+)$"

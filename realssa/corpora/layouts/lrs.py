@@ -97,17 +97,17 @@ def _av_hubert_texts(root: Path) -> dict[str, str]:
     return texts
 
 
-LRS3 = Layout("LRS3", _pattern(_TALK), _raw)
-LRS2 = Layout("LRS2", _pattern(_PROGRAMME), _raw)
-AUTO_AVSR = Layout("LRS (Auto-AVSR)", _pattern(_EITHER, r"/(?P<folder>lrs[23]_video_seg\d+s)"), _auto_avsr)
+LRS3 = Layout("lrs3", _pattern(_TALK), _raw)
+LRS2 = Layout("lrs2", _pattern(_PROGRAMME), _raw)
+AUTO_AVSR = Layout("lrs-auto-avsr", _pattern(_EITHER, r"/(?P<folder>lrs[23]_video_seg\d+s)"), _auto_avsr)
 AV_HUBERT = Layout(
-    "LRS (AV-HuBERT)",
+    "lrs-av-hubert",
     _pattern(_EITHER, "/(?P<folder>audio|video)"),
     _av_hubert,
     ignored=_pattern(_EITHER, "(?<!/audio)(?<!/video)"),  # the raw clips, which its scripts leave in place
 )
 NPZ = Layout(
-    "LRS (npz)",
+    "lrs-npz",
     re.compile(rf"/(?P<name>(?P<speaker>{_EITHER})_\d{{5}})\.(?i:npz|wav)$"),
     _npz,
     ignored=re.compile(r"/(tr|cv|tt)/(mix|s\d)/"),  # ready-made mixtures and their parts

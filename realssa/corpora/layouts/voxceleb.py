@@ -19,7 +19,7 @@ def _entries(tree: Tree, matches: Matches, role: Role) -> Iterator[Entry]:
 
 
 VOXCELEB2 = Layout(
-    "VoxCeleb2",
+    "voxceleb2",
     re.compile(r"(?:/(?P<part>dev|test)(?:/\w+)?)?/(?P<key>(?P<speaker>id\d{5})/[A-Za-z0-9_-]{11}/\d{5}\.\w+)$"),
     _entries,
 )

@@ -35,11 +35,9 @@ def _high_res(tree: Tree, matches: Matches, role: Role) -> Iterator[Entry]:
 
 
 WHAM = Layout(
-    "WHAM!",
+    "wham",
     re.compile(r"/(?P<key>(?P<part>tr|cv|tt)/(?P<name>\w{8}_[-\d.e]+_\w{8}_[-\d.e]+\.(?i:wav)))$"),
     _cut,
     ignored=re.compile(r"sp(08|12)\.wav$"),  # LibriMix's speed-changed copies
 )
-WHAM_HIGH_RES = Layout(
-    "WHAM! 48 kHz", re.compile(r"/(?P<key>audio/(?P<name>[^/]+))$"), _high_res, landmark=_HIGH_RES_TABLE
-)
+WHAM_HIGH_RES = Layout("wham48k", re.compile(r"/(?P<key>audio/(?P<name>[^/]+))$"), _high_res, landmark=_HIGH_RES_TABLE)
