@@ -1,0 +1,88 @@
+"""Writing the voice: alone, or under the video's own picture, which is copied and not encoded again."""
+
+import heapq
+import io
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import soundfile
+from av.audio.stream import AudioStream
+from av.container import InputContainer
+from av.video.stream import VideoStream
+
+from realssa.errors import RealssaError
+from realssa.media.containers import opened, origin_s, picture_stream
+from realssa.media.video import nominal_period_s
+from realssa.storage.atomic import atomic_path
+from realssa.units import SAMPLE_RATE, Audio
+
+_SOUNDS = (".wav", ".flac")
+_VIDEOS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}
+_AAC_BITS_PER_S = 64_000
+
+
+def check_output(out: Path, video: Path, mouth: Path | None) -> None:
+    """Refuse, before any work, an output that cannot be written or would destroy an input."""
+    suffix = out.suffix.lower()
+    if suffix not in (*_SOUNDS, *_VIDEOS) or out.is_dir():
+        raise RealssaError(
+            f"Cannot write {out}. Give --out a file name that ends in {', '.join([*_SOUNDS, *_VIDEOS])}."
+        )
+    if out.exists() and any(out.samefile(source) for source in (video, mouth) if source):
+        raise RealssaError(f"{out} is the input, which would be lost. Choose another --out.")
+    if suffix in _VIDEOS:
+        with opened(video) as source, av.open(io.BytesIO(), "w", _VIDEOS[suffix]) as trial:
+            if (codec := _picture(source, video).codec_context.codec.canonical_name) not in trial.supported_codecs:
+                raise RealssaError(f"A {suffix} file cannot hold the {codec} picture of {video}. Write .mkv or .wav.")
+
+
+def write_output(out: Path, video: Path, voice: Iterable[Audio]) -> None:
+    suffix = out.suffix.lower()
+    with atomic_path(out) as temporary, temporary.open("w+b") as file:
+        if suffix in _SOUNDS:
+            with soundfile.SoundFile(file, "w", SAMPLE_RATE, 1, "PCM_16", format=suffix[1:]) as sound:
+                for block in voice:
+                    sound.write(block)
+            return
+        with opened(video) as source, av.open(file, "w", _VIDEOS[suffix]) as result:
+            picture = _picture(source, video)
+            copy = result.add_stream_from_template(picture, opaque=True)
+            if picture.codec_context.name == "hevc" and suffix != ".mkv":
+                copy.codec_context.codec_tag = "hvc1"  # the only tag that Apple's players accept
+            track = result.add_stream("aac", SAMPLE_RATE, layout="mono", bit_rate=_AAC_BITS_PER_S)
+            for packet in heapq.merge(_copied(source, picture, copy), _encoded(voice, track), key=_due):
+                result.mux(packet)
+
+
+def _picture(source: InputContainer, video: Path) -> VideoStream:
+    if (stream := picture_stream(source)) is None:
+        raise RealssaError(f"{video} has no picture to keep. Write .wav or .flac.")
+    return stream
+
+
+def _copied(source: InputContainer, picture: VideoStream, copy: VideoStream) -> Iterator[av.Packet]:
+    """The picture's packets, moved so that the file's time zero is the voice's first sample."""
+    shift = round(origin_s(source) / (picture.time_base or 1))
+    period = round(nominal_period_s(picture) / (picture.time_base or 1))
+    for packet in source.demux(picture):
+        if packet.size:
+            stamp = packet.dts if packet.pts is None else packet.pts
+            packet.pts, packet.dts = (None if each is None else each - shift for each in (stamp, packet.dts))
+            packet.duration, packet.stream = packet.duration or period, copy
+            yield packet
+
+
+def _encoded(voice: Iterable[Audio], track: AudioStream) -> Iterator[av.Packet]:
+    at = 0
+    for block in voice:
+        frame = av.AudioFrame.from_ndarray(block[None], "fltp", "mono")
+        frame.sample_rate, frame.time_base, frame.pts = SAMPLE_RATE, Fraction(1, SAMPLE_RATE), at
+        at += len(block)
+        yield from track.encode(frame)
+    yield from track.encode(None)
+
+
+def _due(packet: av.Packet) -> float:
+    return float((packet.dts or 0) * packet.time_base)

@@ -1,0 +1,76 @@
+"""Running a model over input of any length: as a stream if it can, else in overlapping windows."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+from realssa.errors import RealssaError
+from realssa.models import Stream, why_not_streaming
+from realssa.units import SAMPLE_RATE, Audio, Mouth
+
+WINDOW_S = 6
+OVERLAP_S = 2
+
+
+class Second(NamedTuple):
+    """One second of input. Only the last may be shorter."""
+
+    audio: Audio
+    mouth: Mouth
+
+
+def separate(model: nn.Module, seconds: Iterable[Second]) -> Iterator[Audio]:
+    """The model's estimate in pieces, which together are as long as the input."""
+    if why_not_streaming(model):
+        yield from _windowed(model, iter(seconds))
+        return
+    stream = Stream(model)
+    yield from itertools.starmap(stream.push, seconds)
+    yield stream.flush()
+
+
+def _windowed(model: nn.Module, seconds: Iterator[Second]) -> Iterator[Audio]:
+    overlap = OVERLAP_S * SAMPLE_RATE
+    fade = np.sin(np.linspace(0, np.pi / 2, overlap, dtype=np.float32)) ** 2
+    window = list(itertools.islice(seconds, WINDOW_S))
+    held, gain = _estimate(model, window), 1.0
+    while fresh := list(itertools.islice(seconds, WINDOW_S - OVERLAP_S)):
+        window = (window + fresh)[-WINDOW_S:]
+        estimate = _estimate(model, window)[-overlap - sum(len(second.audio) for second in fresh) :]
+        gain = _matched_gain(held[-overlap:], estimate[:overlap], gain)
+        estimate = gain * estimate
+        estimate[:overlap] = fade * estimate[:overlap] + (1 - fade) * held[-overlap:]
+        yield held[:-overlap]
+        held = estimate
+    yield held
+
+
+def _matched_gain(before: Audio, after: Audio, last_gain: float) -> float:
+    """The gain that makes `after` continue `before`, two estimates of the same stretch.
+
+    The gain moves from their ratio of levels towards 1 by as much as they disagree, which hides the step. So errors do
+    not add up along a recording, and what is left over while the talker is silent is not made loud.
+    """
+    old, new = before.astype(np.float64), after.astype(np.float64)
+    if not old @ new:
+        return last_gain
+    agreement = (old @ new) ** 2 / ((old @ old) * (new @ new))
+    log_ratio, doubt = agreement * np.log((old @ old) / (new @ new)) / 2, np.sqrt(max(1 / agreement - 1, 0))
+    sign = np.sign(old @ new if agreement > 0.25 else last_gain)
+    return float(sign * np.exp(log_ratio - np.clip(log_ratio, -doubt, doubt)))
+
+
+@torch.inference_mode()
+def _estimate(model: nn.Module, window: list[Second]) -> Audio:
+    device = next(model.parameters(), torch.empty(0)).device
+    audio, mouth = (torch.from_numpy(np.concatenate(part))[None].to(device) for part in zip(*window, strict=True))
+    estimate = model(audio, mouth)
+    if estimate.shape != audio.shape:
+        raise RealssaError(
+            f"The model gave shape {tuple(estimate.shape)} for a mixture of {tuple(audio.shape)}. Make the two equal."
+        )
+    return estimate[0].float().cpu().numpy()
