@@ -13,6 +13,7 @@ from realssa.models.layers import Filterbank, State
 from realssa.units import MOUTH_PX, SAMPLES_PER_FRAME, Audio
 
 _FRAMES_AT_ONCE = 25
+_LOUDEST = 1e6  # far beyond any recording; an overflow would spoil the state for good
 
 
 def why_not_streaming(model: nn.Module) -> str | None:
@@ -136,8 +137,10 @@ def _checked_audio(audio: ArrayLike | None) -> Tensor:
         raise RealssaError(
             f"audio is {samples.dtype}, {samples.shape}. Give one channel of 16 kHz float samples, full scale 1."
         )
-    if not np.isfinite(samples).all():
-        raise RealssaError("audio holds NaN or infinity. Replace those samples and push again; the stream is intact.")
+    if not (abs(samples) < _LOUDEST).all():
+        raise RealssaError(
+            f"audio holds NaN or values past {_LOUDEST:g}. Mend it and push again; the stream is intact."
+        )
     return torch.from_numpy(samples.astype(np.float32))[None]
 
 

@@ -1,18 +1,11 @@
-import csv
-import zlib
-
 import numpy as np
 import pytest
 import torch
 
 from realssa import models
 from realssa.errors import RealssaError
-
-
-def error(found, expected):
-    found = found.detach().numpy()
-    assert found.shape == expected.shape
-    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+from realssa.models.layers import plain_layers
+from tests.models.golden import error, seeded_tensors
 
 
 @pytest.fixture(scope="module")
@@ -23,15 +16,7 @@ def golden(shared):
 @pytest.fixture(scope="module")
 def authors_file(shared, tmp_path_factory):
     """The golden weights, in the layout of falcon.pt."""
-    tensors = {}
-    with (shared / "golden/falcon/tensors.csv").open() as file:
-        for row in csv.DictReader(file):
-            shape = [int(size) for size in row["shape"].split("x") if size]
-            if row["dtype"] == "int64":
-                tensors[row["key"]] = torch.zeros(shape, dtype=torch.int64)
-                continue
-            draw = np.random.RandomState(zlib.crc32(row["key"].encode())).uniform(-1, 1, size=shape)
-            tensors[row["key"]] = torch.tensor(float(row["offset"]) + float(row["scale"]) * draw).float()
+    tensors = seeded_tensors(shared / "golden/falcon/tensors.csv")
     path = tmp_path_factory.mktemp("weights") / "falcon.pt"
     torch.save({"state_dict": tensors, "architecture": "FalconSpeakerContrastive", "epoch": 714}, path)
     return path
@@ -48,9 +33,10 @@ def batch(array):
     return torch.from_numpy(array)[None]
 
 
-@pytest.mark.parametrize("clip", "ab")
-def test_release_matches_golden(release, golden, clip):
-    found = release(batch(golden[f"{clip}_mix"]), batch(golden[f"{clip}_mouths"]))
+@pytest.mark.parametrize(("clip", "route"), [("a", torch.no_grad), ("b", torch.enable_grad), ("b", plain_layers)])
+def test_release_matches_golden(release, golden, clip, route):
+    with route():
+        found = release(batch(golden[f"{clip}_mix"]), batch(golden[f"{clip}_mouths"]))
     assert error(found[0], golden[f"{clip}_out"]) < 1e-5
 
 
@@ -109,3 +95,27 @@ def test_untrained_falcon_passes_the_mixture_through(depth):
 def test_a_causal_falcon_cannot_have_a_global_norm():
     with pytest.raises(RealssaError, match="whole clip"):
         models.create("falcon", norm="global")
+
+
+@pytest.mark.parametrize("name", ["falcon", "falcon-release"])
+def test_fast_routes_give_every_parameter_its_plain_gradient(name):
+    torch.manual_seed(0)
+    model = models.create(name, lip_encoder="small", depth=2)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter += 0.05 * torch.randn_like(parameter)
+    mixture, lips, direction = 0.1 * torch.randn(2, 4480), torch.randn(2, 7, 512), torch.randn(2, 4480)
+    weights = [p for key, p in model.named_parameters() if not key.startswith(("lip_encoder", "speaker_head"))]
+    fast = torch.autograd.grad(model.separate(mixture, lips), weights, direction)
+    with plain_layers():
+        plain = torch.autograd.grad(model.separate(mixture, lips), weights, direction)
+    for found, expected in zip(fast, plain, strict=True):
+        assert (found - expected).norm() < 1e-2 * expected.norm() + 1e-4
+
+
+def test_silence_gives_silence_and_finite_gradients():
+    model = models.create("falcon", lip_encoder="small", depth=2).train()
+    estimate = model(torch.zeros(1, 1280), torch.zeros(1, 2, 96, 96, dtype=torch.uint8))
+    estimate.sum().backward()
+    assert estimate.abs().max() < 1e-4
+    assert all(p.grad.isfinite().all() for p in model.parameters() if p.grad is not None)

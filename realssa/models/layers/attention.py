@@ -4,12 +4,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from realssa.models.layers.chunk_kernels import add_products
+from realssa.models.layers.chunk_kernels import attend_to_ring, split_heads, suits_chunk_kernels
 from realssa.models.layers.cpu import Linear, PReLU, matmul, prelu
 from realssa.models.layers.norms import LayerNorm
 from realssa.models.layers.state import Memory, State, Stateful
 
 _BLOCK = 256  # queries scored at once, which keeps memory linear in the length of a clip
+_FEW = 8
+
+
+def _scaled(query: Tensor) -> Tensor:
+    return query * int(query.shape[3]) ** -0.5
 
 
 class Attend(Stateful):
@@ -25,12 +30,11 @@ class Attend(Stateful):
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor, state: State | None = None) -> Tensor:
         memory, frames = self.recall(state), query.shape[2]
-        query = query * int(query.shape[3]) ** -0.5
         if frames == 0:
             return value
         if state is not None:
             return self._continue(query, key, value, memory)
-        times, blocks = torch.arange(frames, device=query.device), []
+        query, times, blocks = _scaled(query), torch.arange(frames, device=query.device), []
         for start in range(0, frames, _BLOCK):
             asking = slice(start, start + _BLOCK)
             seen = slice(max(start - (self.window or frames) + 1, 0), asking.stop if self.causal else frames)
@@ -52,10 +56,12 @@ class Attend(Stateful):
             memory["values"] = value.new_zeros(*value.shape[:2], window, value.shape[3])
             memory["times"] = torch.full((window,), -window, device=query.device)
             memory["clock"] = torch.zeros(1, dtype=torch.long, device=query.device)
-        times = memory["clock"] + torch.arange(int(query.shape[2]), device=query.device)
+        if query.shape[2] <= _FEW and suits_chunk_kernels(value):
+            return attend_to_ring(query, key, value, memory)
+        query, times = _scaled(query), memory["clock"] + torch.arange(int(query.shape[2]), device=query.device)
         scores = torch.cat([query @ memory["keys"].transpose(2, 3), query @ key.transpose(2, 3)], 3)
         weights = self._weights(scores, times, torch.cat([memory["times"], times]))
-        result = add_products(weights[..., window:] @ value, weights[..., :window], memory["values"])
+        result = weights[..., :window] @ memory["values"] + weights[..., window:] @ value
         slots = times[-window:] % window
         memory["keys"] = memory["keys"].index_copy_(2, slots, key[:, :, -window:])
         memory["values"] = memory["values"].index_copy_(2, slots, value[:, :, -window:])
@@ -76,7 +82,10 @@ class HeadMaps(nn.Module):
         self.bias = nn.Parameter(torch.zeros(heads, 1, self.features))
 
     def forward(self, x: Tensor) -> Tensor:
-        y = self.linear(x).view(*x.shape[:3], self.heads, self.width).permute(0, 3, 1, 2, 4).flatten(3)
+        y = self.linear(x)
+        if suits_chunk_kernels(y):
+            return split_heads(y, self.slope, self.weight, self.bias)
+        y = y.view(*x.shape[:3], self.heads, self.width).permute(0, 3, 1, 2, 4).flatten(3)
         y = functional.layer_norm(prelu(y, self.slope), (self.features,))
         return torch.addcmul(self.bias, y, self.weight)
 

@@ -51,12 +51,24 @@ class Conv(Stateful):
         if state is not None:
             skip = -advance_phase(x.shape[1], self.stride, memory) % self.stride
             x, padding = with_past(x, self.reach, memory)[:, skip:], (0, 0)
+        if self.groups > 1 and self.stride == math.prod(self.kernel) == 1:
+            return self._pointwise(x)
         if x.dim() == 3:
             return self._convolve(x[:, :, None], self.filters()[..., None], padding)[:, :, 0]
         return self._convolve(x, self.filters(), padding)
 
     def filters(self) -> Tensor:
         return self.weight
+
+    def _pointwise(self, x: Tensor) -> Tensor:
+        """On one thread, PyTorch runs a grouped convolution of width 1 as one small convolution for each group."""
+        filters = self.filters().flatten(1)
+        if filters.shape == (self.groups, 1):
+            y = x * filters[:, 0]
+        else:
+            groups = x.unflatten(-1, (self.groups, -1))
+            y = torch.einsum("...gi,goi->...go", groups, filters.unflatten(0, (self.groups, -1))).flatten(-2)
+        return y if self.bias is None else y + self.bias
 
     def _convolve(self, x: Tensor, filters: Tensor, padding: tuple[int, int]) -> Tensor:
         if x.shape[1] + sum(padding) <= self.reach:

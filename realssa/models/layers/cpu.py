@@ -16,7 +16,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 _LARGE = 2**16  # elements; below this, the set-up of a fast route costs more than it saves
-_FEWEST_ROWS, _FEWEST_PRODUCTS = 64, 2**22
+_FEWEST_ROWS, _FEWEST_PRODUCTS = 64, 2**21
 _WIDEST_FAST_FILTER = 3
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 _plain = ContextVar("plain", default=False)
@@ -34,7 +34,7 @@ def plain_layers() -> Iterator[None]:
 
 def takes_fast_route(x: Tensor, least: int = _LARGE) -> bool:
     """False also while operations are being traced, compiled or counted, which needs the ordinary ones."""
-    if not x.is_cpu or torch.compiler.is_compiling() or torch.jit.is_tracing() or x.numel() < least:
+    if not x.is_cpu or x.numel() < least or torch.compiler.is_compiling() or torch.jit.is_tracing():
         return False
     watched = _plain.get() or is_in_torch_dispatch_mode() or torch.is_autocast_enabled("cpu")
     return _HAS_ONEDNN and x.dtype == torch.float32 and not watched

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from realssa.models.layers.chunk_kernels import inject, suits_chunk_kernels
 from realssa.models.layers.convolution import depthwise
 from realssa.models.layers.norms import Norm
 from realssa.models.layers.resampling import Pool, Upsample
@@ -27,9 +28,12 @@ class Injection(Stateful):
         self.upsample = Upsample(factor, causal=causal)
 
     def forward(self, fine: Tensor, coarse: Tensor, state: State | None = None) -> Tensor:
-        gate = self.upsample(self.gate(coarse, state).sigmoid(), fine, state)
-        shift = self.upsample(self.shift(coarse, state), fine, state)
-        return torch.addcmul(shift, self.local(fine, state), gate)
+        local, gate, shift = self.local(fine, state), self.gate(coarse, state).sigmoid(), self.shift(coarse, state)
+        if state is not None and fine.dim() == 4 and suits_chunk_kernels(local):
+            gate, frames = self.upsample.sources(gate, fine.shape[1], state)
+            return inject(local, gate, self.upsample.sources(shift, fine.shape[1], state)[0], frames)
+        gate, shift = self.upsample(gate, fine, state), self.upsample(shift, fine, state)
+        return torch.addcmul(shift, local, gate)
 
 
 class Pyramid(Stateful):

@@ -4,7 +4,6 @@ Tensors are channels-last with time on axis 1: batch × frames × channels, or b
 A layer that looks along time takes a `state`. `None` means that the input is a whole clip.
 """
 
-from collections import Counter
 from typing import Any
 
 import torch
@@ -21,7 +20,7 @@ class State:
 
     def __init__(self) -> None:
         self.memories: dict[tuple[nn.Module, int], Memory] = {}
-        self._calls: Counter[nn.Module] = Counter()
+        self._calls: dict[nn.Module, int] = {}
 
     def next_chunk(self) -> "State":
         """Call before each chunk."""
@@ -29,8 +28,8 @@ class State:
         return self
 
     def recall(self, layer: nn.Module) -> Memory:
-        self._calls[layer] += 1
-        return self.memories.setdefault((layer, self._calls[layer]), {})
+        call = self._calls[layer] = self._calls.get(layer, 0) + 1
+        return self.memories.setdefault((layer, call), {})
 
 
 class Stateful(nn.Module):
