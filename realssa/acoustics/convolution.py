@@ -14,6 +14,10 @@ from realssa.units import Audio
 _LANES = 4
 """scipy transforms this many rows at once for the price of fewer than two."""
 
+# Once glibc has freed a block this large, it reuses the memory of smaller ones instead of asking the kernel for fresh
+# pages each time, which costs a tenth of rendering. The block is never touched.
+np.empty(31 << 20, np.uint8)
+
 
 def fast_size(samples: int) -> int:
     return scipy.fft.next_fast_len(samples, real=True)

@@ -2,31 +2,41 @@
 
 import functools
 
+import numba
 import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
 
+from realssa.acoustics.convolution import fast_size
 from realssa.units import SAMPLE_RATE, SOUND_M_PER_S, Audio
 
-_GRID = 2048
+_GRID = 1024
 _FRAME = 512
 
 
-def make_diffuse(independent: Audio, mics_m: NDArray) -> Audio:
-    """Mix … × microphones × samples of equal spectrum. The first microphone's signal stays as it is."""
-    samples = independent.shape[-1]
-    size = scipy.fft.next_fast_len(samples, real=True)
+def further_microphones(first: Audio, independent: NDArray[np.complex64], size: int, mics_m: NDArray) -> Audio:
+    """Signals × further microphones × samples, to go with signals × samples at the `first` microphone.
+
+    `independent` holds, for each further microphone, the `size`-point transform of an unrelated signal with the
+    first one's spectrum. It is overwritten.
+    """
     gaps_m = np.linalg.norm(mics_m[:, None] - mics_m, axis=-1).round(5)
     nearest_bin = (np.arange(size // 2 + 1) * (2 * _GRID / size) + 0.5).astype(int)
-    mixing = _mixing(tuple(map(tuple, gaps_m))).take(nearest_bin, axis=-1)
-    spectra = scipy.fft.rfft(independent, size)
-    for mic in reversed(range(1, len(mics_m))):
-        spectra[..., mic, :] *= mixing[mic, mic]
-        for other in range(mic):
-            spectra[..., mic, :] += mixing[mic, other] * spectra[..., other, :]
-    mixed = scipy.fft.irfft(spectra, size, overwrite_x=True)[..., :samples]
-    mixed[..., 0, :] = independent[..., 0, :]
-    return mixed
+    mixing = _mixing(tuple(map(tuple, gaps_m))).take(nearest_bin.repeat(2), axis=-1)
+    _mix(scipy.fft.rfft(first, size).view(np.float32), independent.view(np.float32), mixing)
+    return scipy.fft.irfft(independent, size, overwrite_x=True)[..., : first.shape[-1]]
+
+
+@numba.njit(cache=True, nogil=True)
+def _mix(first: NDArray, further: NDArray, mixing: NDArray) -> None:
+    for s in range(len(first)):
+        for mic in range(len(mixing) - 1, 0, -1):
+            out = further[s, mic - 1]
+            out *= mixing[mic, mic]
+            for other in range(mic):
+                signal, weights = further[s, other - 1] if other else first[s], mixing[mic, other]
+                for f in range(len(out)):
+                    out[f] += weights[f] * signal[f]
 
 
 @functools.lru_cache(maxsize=8)
@@ -53,4 +63,6 @@ def spread(recording: Audio, mics_m: NDArray, rng: np.random.Generator) -> Audio
     phases = turns[rng.integers(256, size=(len(mics_m) - 1, *spectra.shape), dtype=np.uint8)]
     pieces = scipy.fft.irfft(spectra * phases) * (window * 2**0.5)  # overlapping frames now add in power
     copies = (pieces[:, :-1, hop:] + pieces[:, 1:, :hop]).reshape(len(pieces), -1)[:, : len(recording)]
-    return make_diffuse(np.vstack([recording, copies]), mics_m)
+    size = fast_size(len(recording))
+    further = further_microphones(recording[None], scipy.fft.rfft(copies, size)[None], size, mics_m)
+    return np.vstack([recording, further[0]])

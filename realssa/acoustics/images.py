@@ -8,11 +8,16 @@ from numpy.typing import NDArray
 
 from realssa.units import SAMPLE_RATE, SOUND_M_PER_S, Audio
 
-_TAPS, _PHASES = 32, 256
-_LEAD = _TAPS // 2 - 1
-_lags = np.arange(_TAPS) - _LEAD - np.arange(_PHASES)[:, None] / _PHASES
-_PULSES = (np.sinc(_lags) * np.cos(np.pi * _lags / _TAPS) ** 2).astype(np.float32)
-"""Hann-windowed sinc pulses, one for each fraction of a sample."""
+_TAPS, _POWERS = 33, 5
+_HALF = _TAPS // 2
+_fractions = np.cos(np.linspace(0, np.pi, 64)) / 2
+_lags = np.arange(_HALF, -_HALF - 1, -1) - _fractions[:, None]
+_pulses = np.sinc(_lags) * np.cos(np.pi * _lags / _TAPS) ** 2
+_FILTERS = np.ascontiguousarray(np.polynomial.polynomial.polyfit(_fractions, _pulses, _POWERS - 1), np.float32)
+"""A Hann-windowed sinc pulse, backwards, as a polynomial in its delay of −½ to ½ sample (Farrow, 1988).
+
+An image then costs five additions, and the filters run once over the sums of all images.
+"""
 
 
 def image_sources(
@@ -22,9 +27,9 @@ def image_sources(
 
     An image of order n at distance d adds `reflection`ⁿ / (4πd) at time d / c.
     """
-    padded = np.zeros((*ends.shape, ends.max() + 2 * _TAPS), np.float32)
-    _add_images(room_m, reflection, sources_m, mics_m, ends, _PULSES, padded)
-    return padded[..., _LEAD : _LEAD + ends.max()]
+    responses = np.zeros((*ends.shape, ends.max()), np.float32)
+    _fill(room_m, reflection, sources_m, mics_m, ends, responses)
+    return responses
 
 
 @numba.njit(cache=True)
@@ -39,29 +44,43 @@ def _along_axis(side: float, source: float, mic: float, reach: float, reflection
     return images
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
-def _add_images(
-    room: NDArray, reflection: float, sources: NDArray, mics: NDArray, ends: NDArray, pulses: Audio, out: Audio
-) -> None:
-    ticks_per_m = SAMPLE_RATE * _PHASES / SOUND_M_PER_S
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _add_images(x: NDArray, y: NDArray, z: NDArray, reach: float, sums: Audio) -> None:
+    """Add to `sums[p, t]`, for each image that arrives at t + f, its height times fᵖ."""
+    delays, heights = np.empty((2, x.shape[1] * y.shape[1] + 1))
+    for k in range(z.shape[1]):
+        count = np.uint64(0)
+        for j in range(y.shape[1]):
+            across, gain = z[0, k] + y[0, j], z[1, k] * y[1, j] / (4 * math.pi)
+            for i in range(x.shape[1] if across < reach * reach else 0):
+                delays[count], heights[count] = across + x[0, i], gain * x[1, i]
+                count += np.uint64(across + x[0, i] < reach * reach)
+        for n in range(count):
+            distance = math.sqrt(delays[n])
+            delays[n], heights[n] = distance * (SAMPLE_RATE / SOUND_M_PER_S) + _HALF, heights[n] / distance
+        for n in range(count):
+            sample = np.int64(delays[n] + 0.5)
+            fraction, term = np.float32(delays[n] - sample), np.float32(heights[n])
+            for power in range(_POWERS):
+                sums[power, np.uint64(sample)] += term
+                term *= fraction
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+def _fill(room: NDArray, reflection: float, sources: NDArray, mics: NDArray, ends: NDArray, out: Audio) -> None:
     for s in range(len(sources)):
         for m in range(len(mics)):
-            response = out[s, m]
-            reach = (ends[s, m] + _LEAD) * SOUND_M_PER_S / SAMPLE_RATE
+            response, end = out[s, m], ends[s, m]
+            reach = (end + _HALF) * SOUND_M_PER_S / SAMPLE_RATE
+            sums = np.zeros((_POWERS, end + _TAPS + 1), np.float32)
             x = _along_axis(room[0], sources[s, 0], mics[m, 0], reach, reflection)
             y = _along_axis(room[1], sources[s, 1], mics[m, 1], reach, reflection)
             z = _along_axis(room[2], sources[s, 2], mics[m, 2], reach, reflection)
-            for k in range(z.shape[1]):
-                for j in range(y.shape[1]):
-                    across = z[0, k] + y[0, j]
-                    if across >= reach * reach:
-                        continue
-                    gain = z[1, k] * y[1, j] / (4 * math.pi)
-                    for i in range(x.shape[1]):
-                        if across + x[0, i] < reach * reach:
-                            distance = math.sqrt(across + x[0, i])
-                            tick = np.uint64(distance * ticks_per_m + 0.5)
-                            first, phase = tick // np.uint64(_PHASES), tick % np.uint64(_PHASES)
-                            height = np.float32(gain * x[1, i] / distance)
-                            for tap in range(_TAPS):
-                                response[first + np.uint64(tap)] += height * pulses[phase, tap]
+            _add_images(x, y, z, reach, sums)
+            for power in range(_POWERS):
+                row, taps = sums[power], _FILTERS[power]
+                for t in range(end):
+                    total = response[t]
+                    for tap in range(_TAPS):
+                        total += taps[tap] * row[np.uint64(t + tap)]
+                    response[t] = total

@@ -7,7 +7,8 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from realssa.acoustics.diffuse import make_diffuse
+from realssa.acoustics.convolution import fast_size
+from realssa.acoustics.diffuse import further_microphones
 from realssa.acoustics.images import image_sources
 from realssa.acoustics.walls import EARLY_SHARE, OPEN_AIR_ABSORPTION, check_room, fitted_reflection, shortest_rt60_s
 from realssa.errors import RealssaError
@@ -53,10 +54,7 @@ def impulse_responses(
     joins = arrivals + round(EARLY_SHARE * decay)
     early = engine(room, reflection, sources, mics, joins)
 
-    responses = np.empty((*arrivals.shape, arrivals.max() + decay), np.float32)
-    _fill_with_noise(np.random.default_rng(seed).integers(2**63, dtype=np.uint64), responses)
-    if len(mics) > 1:
-        responses = np.ascontiguousarray(make_diffuse(responses, mics))
+    responses = _diffuse_noise(len(sources), mics, arrivals.max() + decay, seed)
     envelope = np.exp(np.arange(decay, dtype=np.float32) * np.float32(-math.log(1000) / decay))
     # The power per sample of a diffuse field at the moment of emission, carried to each direct sound.
     power = SOUND_M_PER_S / (4 * math.pi * room.prod() * SAMPLE_RATE) * 10 ** (-6 * arrivals / decay)
@@ -81,10 +79,23 @@ def _points(name: str, points_m: ArrayLike, room: NDArray) -> NDArray:
     return points
 
 
+def _diffuse_noise(sources: int, mics_m: NDArray, samples: int, seed: int) -> Audio:
+    """Sources × microphones × samples of unit power. The first microphone's does not depend on the others."""
+    seeds = np.random.SeedSequence(seed).generate_state(2, np.uint64)
+    first = np.empty((sources, 1, samples), np.float32)
+    _fill_with_noise(seeds[0], 1.0, first)
+    if len(mics_m) == 1:
+        return first
+    size = fast_size(samples)
+    spectra = np.empty((sources, len(mics_m) - 1, size // 2 + 1), np.complex64)
+    _fill_with_noise(seeds[1], math.sqrt(size / 2), spectra.view(np.float32))
+    return np.concatenate([first, further_microphones(first[:, 0], spectra, size, mics_m)], axis=1)
+
+
 @numba.njit(cache=True, nogil=True)
-def _fill_with_noise(seed: np.uint64, out: Audio) -> None:
-    """White noise of unit power. A sample is a hash (SplitMix64) of its place, so no shape changes another's."""
-    low = np.uint64(0xFFFF)
+def _fill_with_noise(seed: np.uint64, deviation: float, out: Audio) -> None:
+    """White noise. A sample is a hash (SplitMix64) of its place, so no shape changes another's."""
+    low, step = np.uint64(0xFFFF), np.float32(deviation * 3**0.5 / 0x10000)
     for s in range(out.shape[0]):
         for m in range(out.shape[1]):
             row, first = out[s, m], seed + np.uint64((s << 44) + (m << 32))
@@ -93,7 +104,7 @@ def _fill_with_noise(seed: np.uint64, out: Audio) -> None:
                 h = (h ^ (h >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
                 h = (h ^ (h >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
                 four = (h & low) + ((h >> np.uint64(16)) & low) + ((h >> np.uint64(32)) & low) + (h >> np.uint64(48))
-                row[t] = np.float32(np.int32(four) - np.int32(2 * 0xFFFF)) * np.float32(3**0.5 / 0x10000)
+                row[t] = np.float32(np.int32(four) - np.int32(2 * 0xFFFF)) * step
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
@@ -110,9 +121,9 @@ def _join(
             for t in range(arrival + 2, join):
                 response[t] = part[t] - drift
                 drift = drift * (1 - _DRIFT) + _DRIFT * part[t]
-            for t in range(join - (join - arrival) // 2, join):
-                found += response[t] ** 2
-                expected += envelope[t - arrival] ** 2
+                if 2 * t >= arrival + join:
+                    found += response[t] ** 2
+                    expected += envelope[t - arrival] ** 2
             level = np.float32(math.sqrt(found / expected if enclosed and found else power[s, m]))
             tail, shape = response[join:], envelope[join - arrival :]
             for t in range(len(shape)):
