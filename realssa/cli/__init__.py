@@ -1,6 +1,7 @@
 """The `realssa` command. Each command is one module here, and imports its work only when it runs."""
 
 import importlib
+import io
 import os
 import pkgutil
 import sys
@@ -26,6 +27,8 @@ for _module in pkgutil.iter_modules(__path__):
 
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a pipe's encoding may lack the letters of users' names
     try:
         app()
     except RealssaError as error:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from realssa.datasets.base import Example
-from realssa.datasets.card import Card, read_card
+from realssa.datasets.card import read_card
 from realssa.datasets.mouths import StoredMouths, in_step
 from realssa.datasets.origins import SetCorpora
 from realssa.datasets.shards import Member, decode_flac, from_pcm, read_member, to_pcm
@@ -25,8 +25,6 @@ class Home:
     def __init__(self, folder: Path) -> None:
         self.folder, self.card = folder, read_card(folder)
         self.corpora = SetCorpora(self.card, folder)
-
-    card: Card
 
     @cached_property
     def mouths(self) -> StoredMouths:

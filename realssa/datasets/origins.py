@@ -23,8 +23,8 @@ def known_locations(origin: Origin, folder: Path, named: Mapping[str, str] | Non
     recorded = json.loads(read_text(folder / LOCATIONS)) if (folder / LOCATIONS).is_file() else {}
     places = {str(role): place for role, place in configured_corpora({}).items()}
     places |= {role: place for role, place in recorded.items() if Path(place).is_absolute() and Path(place).exists()}
-    places |= {role: DEMO for role, corpus in origin.corpora.items() if corpus.demo}
-    return {role: place for role, place in (places | dict(named or {})).items() if role in origin.corpora}
+    places |= dict(named or {}) | {role: DEMO for role, corpus in origin.corpora.items() if corpus.demo}
+    return {role: place for role, place in places.items() if role in origin.corpora}
 
 
 def missing_roles(needed: Iterable[str], locations: Mapping[str, str]) -> list[str]:

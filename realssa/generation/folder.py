@@ -4,6 +4,7 @@ A shard is done once its rows lie in the folder of unfinished work. When all are
 card is written and that folder goes. Several runs of one job can do this together, each with its own shards.
 """
 
+import contextlib
 import json
 import math
 import shutil
@@ -43,21 +44,23 @@ _HARMLESS = {"lost+found", "Thumbs.db", "desktop.ini"}
 class Folder:
     def __init__(self, path: Path, job: Job) -> None:
         self.path, self._job, self.work = path, job, path / UNFINISHED
+        self._claim = self.work / "job.json"
 
     def finished(self) -> Card | None:
         """The card, if the job is complete here. Refuses a folder that holds anything else."""
-        card, claim = read_card(self.path) if (self.path / CARD).exists() else None, self.work / "job.json"
-        found = card.job if card else parse_record(Job, claim.read_bytes(), claim) if claim.exists() else None
+        # In the order in which another part of this job writes them, so that it cannot be mistaken for a stranger.
+        occupied = self.path.exists() and any(n.name[0] != "." and n.name not in _HARMLESS for n in self.path.iterdir())
+        found = None
+        with contextlib.suppress(FileNotFoundError):
+            found = parse_record(Job, self._claim.read_bytes(), self._claim)
+        if card := read_card(self.path) if (self.path / CARD).exists() else None:
+            found = card.job
         if found and found != self._job:
             fields = ", ".join(f for f in Job.model_fields if getattr(found, f) != getattr(self._job, f))
             raise RealssaError(
                 f"{self.path} holds a different data set (it differs in {fields}). Choose another --out, or delete it."
             )
-        if (
-            not found
-            and self.path.exists()
-            and any(n.name[0] != "." and n.name not in _HARMLESS for n in self.path.iterdir())
-        ):
+        if occupied and not found:
             raise RealssaError(f"{self.path} is not empty, and is not a data set. Choose another --out.")
         return card if card and not card.damaged_files(self.path) else None
 
@@ -67,7 +70,7 @@ class Folder:
 
     def claim(self) -> None:
         """Mark the folder as this job's, and unfinished. Of a damaged set, the sound shards are kept."""
-        write_atomically(self.work / "job.json", self._job.model_dump_json())
+        write_atomically(self._claim, self._job.model_dump_json())
         if not (self.path / CARD).exists():
             return
         damaged = read_card(self.path).damaged_files(self.path)

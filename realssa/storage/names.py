@@ -78,24 +78,24 @@ def files_for(names: Names, folder: Path, option: str) -> dict[str, Path]:
     """Each item's file. Words may be added to the ids (`ID_enhanced.wav`), if they are the same throughout."""
     files = audio_files(folder, option)
     patterns: dict[tuple[Words, Words], list[tuple[str, Path]]] = collections.defaultdict(list)
+    flat = not any("/" in each for each in names.ids)  # then a file's own name is enough, in whatever subfolder
     for name, path in files:
-        for pattern, each in names.within(name).items():
+        for pattern, each in ((flat and names.within(path.stem)) or names.within(name)).items():
             patterns[pattern].append((each, path))
     if not patterns:
         raise RealssaError(
             f"No file in {option} {folder} is named after an item: found {files[0][1].name}, "
             f"expected a name like {next(iter(names.ids))}.wav."
         )
-    most = max(map(len, patterns.values()))
-    likely = [pattern for pattern, pairs in patterns.items() if 2 * len(pairs) >= most]
-    distinct = {frozenset(patterns[pattern]): pattern for pattern in reversed(likely)}
-    if ((), ()) not in likely and len(distinct) > 1:
-        first, second = (patterns[pattern][0][1] for pattern in list(distinct.values())[:2])
+    pairs = max(patterns.values(), key=len)
+    likely = {pattern: others for pattern, others in patterns.items() if 2 * len(others) >= len(pairs)}
+    if ((), ()) in likely:
+        pairs = likely[(), ()]
+    elif rivals := {pair for others in likely.values() for pair in others} - set(pairs):
         raise RealssaError(
-            f"{option} {folder} holds files of more than one kind, such as {first} and {second}. "
+            f"{option} {folder} holds files of more than one kind, such as {pairs[0][1]} and {min(rivals)[1]}. "
             "Give each kind a folder of its own."
         )
-    pairs = patterns[((), ()) if ((), ()) in likely else likely[0]]
     used = {path for _, path in pairs}
     if unused := [path for _, path in files if path not in used]:
         console.print(f"{option}: {len(unused)} of {len(files)} files belong to no item, such as {unused[0]}.")

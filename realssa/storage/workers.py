@@ -1,6 +1,7 @@
 """Parallel work through joblib, on this machine's cores or on a Dask cluster."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -36,4 +37,9 @@ def parallel_map(
 ) -> Iterator[Result]:
     """Yield `function(*each)` in order, with a progress bar. Outside `workers`, or for one task, it runs here."""
     run = joblib.Parallel(n_jobs=1 if total <= 1 else None, return_as="generator")
-    yield from progress(run(joblib.delayed(function)(*each) for each in arguments), description, total)
+    try:
+        yield from progress(run(joblib.delayed(function)(*each) for each in arguments), description, total)
+    except BrokenExecutor:
+        raise RealssaError(
+            "A worker process was killed, perhaps for lack of memory. Run the command again with fewer --jobs."
+        ) from None
