@@ -48,9 +48,7 @@ class _Layer(Stateful):
         width, hidden = settings.width, settings.hidden
         self.norm = LayerNorm(width)
         self.attention = SequenceAttention(width, window if settings.causal else None)
-        self.feed_forward = Residual(
-            LayerNorm(width), Linear(width, hidden), nn.ReLU(inplace=True), Linear(hidden, width)
-        )
+        self.feed_forward = Residual(LayerNorm(width), Linear(width, hidden), nn.ReLU(), Linear(hidden, width))
 
     def forward(self, x: Tensor, state: State | None = None, video: Tensor | None = None) -> Tensor:
         if video is None:

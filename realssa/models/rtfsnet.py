@@ -12,7 +12,10 @@ from realssa.models.layers import (
     Chain,
     Conv,
     ConvTranspose,
+    CumulativeNorm,
     FrameAttention,
+    GlobalNorm,
+    GlobalThenCumulativeNorm,
     LayerNorm,
     Linear,
     Norm,
@@ -48,6 +51,12 @@ class RTFSNetSettings(BaselineSettings):
     passes: PositiveInt = 12
     context_frames: PositiveInt = CONTEXT_FRAMES
 
+    def audio_norm(self) -> Norm:
+        return GlobalThenCumulativeNorm if self.causal and self.global_norm else self.norm()
+
+    def video_norm(self) -> Norm:
+        return CumulativeNorm if self.causal else GlobalNorm
+
 
 def _bottleneck(width: int, hidden: int, norm: Norm, middle: nn.Module) -> Chain:
     return Chain(re_entry(width), Residual(projection(width, hidden, norm), middle, Linear(hidden, width)))
@@ -58,7 +67,7 @@ class _Fusion(Stateful):
 
     def __init__(self, settings: RTFSNetSettings, stft: STFT) -> None:
         super().__init__()
-        width, norm, self.causal = settings.width, settings.norm(), settings.causal
+        width, norm, self.causal = settings.width, settings.video_norm(), settings.causal
         self.key = Chain(depthwise(width, (1, 1), bias=False), BatchNorm(width), nn.ReLU())
         self.value = Chain(depthwise(width, (1, 1), bias=False), BatchNorm(width))
         self.gate = Chain(Conv(2 * width, width, 1, groups=width), norm(width))
@@ -83,7 +92,7 @@ class RTFSNet(Extractor):
 
     def __init__(self, settings: RTFSNetSettings, lip_encoder: LipEncoder) -> None:
         super().__init__(settings, lip_encoder)
-        width, hidden, causal, norm = settings.width, settings.hidden, settings.causal, settings.norm()
+        width, hidden, causal, norm = settings.width, settings.hidden, settings.causal, settings.audio_norm()
         self.stft, self.encoding_width = STFT(256), width
         self.encoder = Conv(self.spectrum_channels, width, (3, 3), bias=False, causal=causal)
         self.audio = Chain(norm(width), nn.ReLU(), Linear(width, width))
@@ -122,7 +131,7 @@ class RTFSNet(Extractor):
         attention = Residual(SequenceAttention(hidden, context if causal else None, DROPOUT), nn.Dropout(DROPOUT))
         core = Chain(
             Residual(LayerNorm(hidden), AddPositions(), attention, LayerNorm(hidden), DropItems(DROPOUT)),
-            Residual(ConvFFN(hidden, 2 * hidden, 3, self.settings.norm(), causal=causal, dropout=DropItems)),
+            Residual(ConvFFN(hidden, 2 * hidden, 3, self.settings.video_norm(), causal=causal, dropout=DropItems)),
         )
         return TopDown(hidden, 3, _VIDEO_DEPTH, BatchNorm, core, skips=True, causal=causal)
 

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import pytest
 import torch
 from hypothesis import given
@@ -6,7 +8,8 @@ from hypothesis import strategies as st
 
 from realssa.benchmark.profiler.macs import count_macs
 from realssa.errors import RealssaError
-from realssa.models import create, load, save
+from realssa.models import Stream, create, load, save
+from realssa.models.layers import plain_layers
 from realssa.units import SAMPLE_RATE, SAMPLES_PER_FRAME
 from tests.models.baseline_cases import CAUSAL, OFFLINE, REDUCED, disturbed, inputs, reduced
 
@@ -150,3 +153,27 @@ def test_checkpoint_rebuilds_the_model(name, tmp_path):
 def test_bad_settings_are_named(name, settings, field):
     with pytest.raises(RealssaError, match=field):
         create(name, **settings)
+
+
+@pytest.mark.parametrize("name", [*REDUCED, "swiftnet-offline"])
+def test_fast_cpu_routes_change_nothing(name):
+    """Small tensors never take those routes, so this is at full width, and shallow."""
+    shallow = {"stages": 1, "blocks": 1, "layers": 1, "fused_passes": 1, "passes": 2}
+    depth = {key: value for key, value in shallow.items() if key in REDUCED[name.removesuffix("-offline")]}
+    torch.manual_seed(0)
+    model, (mixture, lips) = create(name, lip_encoder="small", **depth), inputs(1, 10 * SAMPLES_PER_FRAME)
+    results = []
+    for route in (nullcontext, plain_layers):
+        with route():
+            estimate = model.separate(mixture, lips)
+            weights = list(separator_parameters(model).values())
+            gradients = torch.autograd.grad(estimate, weights, mixture, allow_unused=True, materialize_grads=True)
+        results.append((estimate.detach(), torch.cat([gradient.flatten() for gradient in gradients])))
+    for fast, plain, tolerance in zip(*results, (1e-4, 1e-2), strict=True):  # a ReLU near zero can flip a gradient
+        assert (fast - plain).norm() < tolerance * plain.norm()
+
+
+@pytest.mark.parametrize(("name", "settings"), [*((name, {}) for name in OFFLINE), ("rtfsnet", {"global_norm": True})])
+def test_forms_that_read_ahead_are_refused_by_stream(name, settings):
+    with pytest.raises(RealssaError, match=f"^{name} cannot stream"):
+        Stream(reduced(name, **settings))

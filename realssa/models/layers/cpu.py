@@ -51,13 +51,20 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if not takes_fast_route(x, max(_FEWEST_ROWS * weight.shape[1], _FEWEST_PRODUCTS // weight.shape[0])):
         return functional.linear(x, weight, bias)
     if not torch.is_grad_enabled():
-        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+        return _onednn_linear(x, weight, bias)
     if x.dim() < 4:
         y = _Matmul.apply(x.reshape(1, -1, x.shape[-1]), weight.T[None]).view(*x.shape[:-1], -1)
         return y if bias is None else y + bias
     rows = x.reshape(-1, x.shape[-2], 1, x.shape[-1]).permute(0, 3, 1, 2)  # from 16 items on, this goes to oneDNN
     y = functional.conv2d(rows, weight[:, :, None, None], bias)
     return y.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
+
+
+def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """A `weight` with gaps, such as a slice, would go to oneDNN's reference kernel, which is 1,000 times slower."""
+    if not weight.T.is_contiguous():
+        weight = weight.contiguous()
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
 
 
 class PReLU(nn.PReLU):
@@ -96,7 +103,7 @@ class _Matmul(torch.autograd.Function):
     def forward(context: Any, a: Tensor, b: Tensor) -> Tensor:
         context.save_for_backward(a, b)
         pairs = zip(a.flatten(0, -3), b.flatten(0, -3), strict=True)
-        products = [torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "") for left, right in pairs]
+        products = [_onednn_linear(left, right.T, None) for left, right in pairs]
         return (torch.stack(products) if len(products) > 1 else products[0]).view(*a.shape[:-1], b.shape[-1])
 
     @staticmethod

@@ -3,7 +3,12 @@
 import torch
 from torch import Tensor, nn
 
+from realssa.models.layers.cpu import matmul
 from realssa.models.layers.state import State, Stateful, advance_phase, with_past
+
+
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    return matmul(a[None], b[None]).squeeze(0)
 
 
 class GroupAttention(Stateful):
@@ -28,15 +33,15 @@ class GroupAttention(Stateful):
         if self.causal:
             total = memory.get("total", values.new_zeros(len(values), width, values.shape[2]))
         else:
-            total = keys[..., width:].mT @ values / values.shape[1]
+            total = _product(keys[..., width:].mT / values.shape[1], values)
         sizes = [min(group, values.shape[1] - start) for start in range(0, values.shape[1], group)]
         asking, results = queries.split([sizes[0] - begun, *sizes[1:]], 1), []
         for query, key, value in zip(asking, keys.split(sizes, 1), values.split(sizes, 1), strict=True):
             weights = self.dropout((query[..., :width] @ key[..., :width].mT / group).relu().square())
             if self.causal:
                 weights = weights.tril(key.shape[1] - query.shape[1])
-            results.append(torch.baddbmm(weights @ value, query[..., width:], total))
+            results.append(_product(torch.cat([weights, query[..., width:]], 2), torch.cat([value, total], 1)))
             if self.causal and key.shape[1] == group:
-                total = total + key[..., width:].mT @ value / group
+                total = total + _product(key[..., width:].mT / group, value)
         memory["total"] = total
         return torch.cat(results, 1)

@@ -11,6 +11,8 @@ from realssa.models.layers.cpu import takes_fast_route
 from realssa.models.layers.norm_scan import CumulativeScan
 from realssa.models.layers.state import Chain, State, Stateful
 
+_MOST_FUSED_POSITIONS = 2**16  # the fused gLN keeps running sums in float32, which drift over more
+
 
 class _Affine(Stateful):
     def __init__(self, shape: tuple[int, ...], eps: float) -> None:
@@ -41,6 +43,9 @@ class GlobalNorm(_Affine):
 
     def forward(self, x: Tensor, state: State | None = None) -> Tensor:
         self.recall(state)
+        if takes_fast_route(x) and x[0].numel() <= _MOST_FUSED_POSITIONS * x.shape[-1]:
+            image = x.reshape(len(x), -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
+            return functional.group_norm(image, 1, self.weight, self.bias, self.eps).permute(0, 2, 3, 1).view(x.shape)
         return torch.addcmul(self.bias, functional.layer_norm(x, x.shape[1:], eps=self.eps), self.weight)
 
 

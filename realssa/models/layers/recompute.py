@@ -17,10 +17,10 @@ class Recomputed(Stateful):
 
     def __init__(self, layer: nn.Module, enabled: bool) -> None:
         super().__init__()
-        self.layer, self.enabled = layer, enabled
+        self.layer, self.recomputes = layer, enabled
 
     def forward(self, *inputs: Any) -> Any:
         streaming = any(isinstance(argument, State) for argument in inputs)
-        if self.enabled and self.training and torch.is_grad_enabled() and not streaming:
+        if self.recomputes and self.training and torch.is_grad_enabled() and not streaming:
             return checkpoint(self.layer, *inputs, use_reentrant=False)
         return self.layer(*inputs)

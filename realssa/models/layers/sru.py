@@ -7,6 +7,7 @@ r_t = σ(W_r x_t + v_r ⊙ c_{t−1} + b_r)      h_t = r_t ⊙ c_t + (1 − r_t)
 import torch
 from torch import Tensor, nn
 
+from realssa.models.layers.cpu import matmul
 from realssa.models.layers.sru_scan import scan
 from realssa.models.layers.state import State, Stateful
 
@@ -56,7 +57,7 @@ class _Layer(nn.Module):
         )
 
     def forward(self, x: Tensor, start: Tensor) -> tuple[Tensor, Tensor]:
-        columns, (groups, _, steps, sequences) = x.flatten(2), x.shape
-        products = torch.bmm(self.weight.flatten(1, 2), columns).view(groups, 3, -1, steps, sequences)
-        highway = x if self.highway is None else torch.bmm(self.highway, columns).view(groups, -1, steps, sequences)
+        columns, (groups, _, steps, sequences) = x.flatten(2)[None], x.shape
+        products = matmul(self.weight.flatten(1, 2)[None], columns).view(groups, 3, -1, steps, sequences)
+        highway = x if self.highway is None else matmul(self.highway[None], columns).view(groups, -1, steps, sequences)
         return scan(products, highway, self.gates, start, self.directions)

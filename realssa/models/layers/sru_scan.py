@@ -88,7 +88,7 @@ def _arrays(*tensors: Tensor) -> list[Floats]:
 
 
 @kernel
-def _sigmoid(x: np.float32) -> np.float32:
+def sigmoid(x: np.float32) -> np.float32:
     """The logistic function to 1e-7. Unlike one built on `exp`, it compiles to vector instructions."""
     power = min(max(-x * LOG2_E, np.float32(-60)), np.float32(60))
     whole = np.floor(power)
@@ -109,8 +109,8 @@ def _forward(
         for step in range(steps):
             t = np.uint64(step if k < width // directions else steps - 1 - step)
             for n in range(sequences):
-                f = _sigmoid(u_f[t, n] + v_f * cell[n] + b_f)
-                r = _sigmoid(u_r[t, n] + v_r * cell[n] + b_r)
+                f = sigmoid(u_f[t, n] + v_f * cell[n] + b_f)
+                r = sigmoid(u_r[t, n] + v_r * cell[n] + b_r)
                 cell[n] = c[t, n] = u[t, n] + f * (cell[n] - u[t, n])
                 h[t, n] = x[t, n] + r * (cell[n] - x[t, n])
 
@@ -142,8 +142,8 @@ def _backward(
             t = np.uint64(step if forwards else steps - 1 - step)
             before = c[step - 1 if forwards else steps - step] if step else start[g, k]
             for n in range(sequences):
-                f = _sigmoid(u_f[t, n] + v_f * before[n] + b_f)
-                r = _sigmoid(u_r[t, n] + v_r * before[n] + b_r)
+                f = sigmoid(u_f[t, n] + v_f * before[n] + b_f)
+                r = sigmoid(u_r[t, n] + v_r * before[n] + b_r)
                 d_c = d_cell[n] + d_h[t, n] * r
                 d_f = d_c * (before[n] - u[t, n]) * f * (ONE - f)
                 d_r = d_h[t, n] * (c[t, n] - x[t, n]) * r * (ONE - r)
