@@ -11,7 +11,7 @@ STEADY_TENTHS = 7
 _NUMBER = r"\d*\.?\d+"
 _COUNT = r"\d{1,3}(?:[,_ ]\d{3})+|\d+"
 _STEPS = re.compile(rf"({_COUNT})(?:\s*of\s*({_COUNT}))?\s*steps?")
-_SPAN = re.compile(rf"({_NUMBER})\s*(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?)\s*")
+_SPAN = re.compile(rf"({_NUMBER})\s*(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?)(?![a-z])\s*")
 _UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
