@@ -1,0 +1,44 @@
+import hashlib
+import os
+
+import pytest
+
+from realssa import RealssaError
+from realssa.storage.atomic import atomic_path, write_atomically
+from realssa.storage.settings import overridden, parse_overrides
+from realssa.storage.text import read_text
+from realssa.storage.weights import web_file
+from realssa.storage.workers import parallel_map, workers
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    write_atomically(path := tmp_path / "a.txt", "old")
+    with pytest.raises(KeyboardInterrupt), atomic_path(path) as temporary:
+        temporary.write_text("half")
+        raise KeyboardInterrupt
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["", "é", "café au lait\n", "id,text\nü1,naïve “quote”\n"])
+def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding, text):
+    (tmp_path / "a").write_bytes(text.replace("\n", "\r\n").encode(encoding))
+    assert read_text(tmp_path / "a") == text
+
+
+def test_overrides_are_typed_and_nested():
+    changes = parse_overrides(["A.b = 3", "a.c=[1, 2]", "d=-5:5", "e=x=y"])
+    assert overridden({"a": {"z": 0}}, changes) == {"a": {"z": 0, "b": 3, "c": [1, 2]}, "d": "-5:5", "e": "x=y"}
+
+
+def test_a_local_model_file_is_used_only_with_the_right_checksum(tmp_path, monkeypatch):
+    monkeypatch.setenv("REALSSA_WEIGHTS", str(tmp_path))
+    (tmp_path / "m.bin").write_bytes(b"weights")
+    assert web_file("m.bin", "unused", hashlib.sha256(b"weights").hexdigest()) == tmp_path / "m.bin"
+    with pytest.raises(RealssaError, match="SHA-256"):
+        web_file("m.bin", "unused", "0" * 64)
+
+
+def test_a_worker_that_dies_gives_a_message():
+    with workers(2), pytest.raises(RealssaError, match="fewer --jobs"):
+        list(parallel_map(os._exit, [(1,), (1,)], "Dying", 2))
