@@ -11,7 +11,7 @@ import numpy as np
 import threadpoolctl
 
 from realssa.errors import RealssaError
-from realssa.media.audio import read_audio
+from realssa.media.audio import audio_blocks
 from realssa.metrics import Selection, Trial, Unscorable
 from realssa.metrics.trial import at_mixture_level, defect
 from realssa.storage.atomic import write_atomically
@@ -111,11 +111,16 @@ def _load(signal: Signal | None) -> tuple[Audio | None, str]:
     if signal is None:
         return None, ""
     try:
-        samples = read_audio(signal, "first") if isinstance(signal, Path) else signal
+        samples = _read(signal) if isinstance(signal, Path) else signal
     except RealssaError as error:
         return None, f"is unreadable ({error})"
     problem = defect(samples)
     return (None, problem) if problem else (samples, "")
+
+
+def _read(path: Path) -> Audio:
+    """The first channel, as far as is needed to see that it is too long."""
+    return np.concatenate([np.zeros(0, np.float32), *audio_blocks(path, "first", (0, LONGEST_MIN * 60 + 1))])
 
 
 def _fitted(signal: Audio, samples: int, name: str, outcome: Outcome) -> Audio:
@@ -134,6 +139,7 @@ def _measure(metrics: Selection, family: str, trial: Trial) -> dict[str, Any]:
 
 @functools.cache
 def _thread_pools() -> threadpoolctl.ThreadpoolController:
+    """NumPy's BLAS, which the metrics' matrix products use. Looking for it takes milliseconds, so once."""
     return threadpoolctl.ThreadpoolController()
 
 

@@ -1,5 +1,6 @@
 """A result on disk: per-item scores in `NAME.csv`, and beside them the record `NAME.result.json`."""
 
+import contextlib
 import hashlib
 import importlib.metadata
 import io
@@ -199,6 +200,8 @@ def _digest(text: str) -> str:
 
 
 def _libraries() -> dict[str, str]:
-    names = ("numpy", "scipy", "torch", "lightning", "onnxruntime", "transformers")
-    versions = {name: importlib.metadata.version(name) for name in names}
-    return {"realssa": realssa.__version__, "python": platform.python_version(), **versions}
+    versions = {"realssa": realssa.__version__, "python": platform.python_version()}
+    for name in ("numpy", "scipy", "torch", "lightning", "onnxruntime", "onnxruntime-gpu", "transformers"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[name] = importlib.metadata.version(name)
+    return versions

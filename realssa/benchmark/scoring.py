@@ -1,5 +1,6 @@
 """Estimates → per-item scores. One scorer serves a model that runs here and files that another system wrote."""
 
+import contextlib
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ from realssa.storage.folders import cache_folder
 from realssa.storage.settings import Strict
 from realssa.storage.terminal import progress
 from realssa.storage.workers import parallel_map
-from realssa.units import Audio, Mouth
+from realssa.units import Audio, Mouth, first_microphone
 
 if TYPE_CHECKING:
     from realssa.datasets import Dataset, Example
@@ -106,8 +107,10 @@ def score_dataset(dataset: "Dataset", separate: Separate, metrics: Selection, le
         return replace(truth, estimate=estimate, level=level)
 
     def replay(index: int) -> Excerpt:
-        example = dataset[index]
-        return Excerpt(lined_up(item(index))[0], example.mouth, example.text)
+        example, mouth = dataset[index], None
+        with contextlib.suppress(RealssaError):  # files can be scored where no face can be found
+            mouth = example.mouth
+        return Excerpt(lined_up(item(index))[0], mouth, example.text)
 
     if all(FAMILIES[family].cheap for family in metrics.families):
         outcomes = [score_item(item(index), metrics, None) for index in progress(range(len(table)), "Scoring")]
@@ -174,16 +177,11 @@ def _count_word_errors(
 
 def _truth(example: "Example", dataset: "Dataset", metrics: Selection) -> Item:
     """What the metrics compare with, at the first microphone."""
-
-    def first(stem: Audio, axes: int = 1) -> Audio:
-        return stem if stem.ndim == axes else stem[..., 0, :]
-
-    near = None
-    if "wrong_speaker" in metrics.versions:
-        near = first(example.near, 2)
-    if dataset.has_reference:
-        return Item("", first(example.target), first(example.mixture), near)
-    return Item("", None, first(example.mixture), enrolment=example.enrolment)
+    mixture = first_microphone(example.mixture)
+    if not dataset.has_reference:
+        return Item("", None, mixture, enrolment=example.enrolment)
+    near = first_microphone(example.near, 2) if "wrong_speaker" in metrics.versions else None
+    return Item("", first_microphone(example.target), mixture, near)
 
 
 def _estimate(separate: Separate, example: "Example") -> Audio | Path | str | None:

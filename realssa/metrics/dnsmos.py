@@ -49,7 +49,7 @@ def measure(trial: Trial) -> dict[str, float]:
     for start in starts:
         if start % period not in scored:  # windows a whole period apart are the same
             raw = _networks()["head"](trunk.window(start))[0]
-            p835 = [np.polyval(curve, value) for curve, value in zip(_CALIBRATION.values(), raw, strict=True)]
+            p835 = [float(np.polyval(curve, value)) for curve, value in zip(_CALIBRATION.values(), raw, strict=True)]
             scored[start % period] = [*p835, _p808(clip[start : start + WINDOW - HOP])]
     means = np.mean([scored[start % period] for start in starts], axis=0)
     return dict(zip([*_CALIBRATION, "dnsmos_p808"], means.tolist(), strict=True))

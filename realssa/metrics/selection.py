@@ -67,7 +67,7 @@ def choose_metrics(
                 prepared[metric.family] = _version(metric.family, asr)
             except RealssaError as error:
                 if name in asked:
-                    raise
+                    raise RealssaError(f"{error} To go without {name}, give --metrics a list that lacks it.") from None
                 prepared[metric.family] = None
                 console.print(f"Leaving out {name}. {error}")
         if version := prepared[metric.family]:
@@ -88,7 +88,7 @@ def _parsed(names: str | Iterable[str]) -> set[str]:
 
 
 def _version(family: str, asr: str) -> str:
-    prepare = getattr(_module(family), "prepare", lambda: "")
+    prepare: Any = getattr(_module(family), "prepare", lambda: "")
     detail = prepare(asr) if family == "wer" else prepare()
     return f"{FAMILIES[family].revision} {detail}".strip()
 

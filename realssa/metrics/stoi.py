@@ -4,7 +4,6 @@ import functools
 
 import numpy as np
 import scipy.fft
-import scipy.signal
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
@@ -18,13 +17,14 @@ BANDS, LOWEST_CENTRE_HZ = 15, 150
 SEGMENT_FRAMES = 30
 SPEECH_RANGE_DB = 40
 CLIP = 1 + 10 ** (15 / 20)
+_REACH = 58  # input samples to either side of the resampling filter's centre
 _TINY = np.finfo(np.float64).eps
 _TOO_SHORT = "under 0.4 s of speech"
 
 
 def measure(trial: Trial) -> dict[str, float]:
     pair = np.stack([required(trial.reference, "reference"), trial.estimate]).astype(np.float64)
-    speech = _without_pauses(scipy.signal.resample_poly(pair, 5, 8, axis=-1, window=_low_pass()))
+    speech = _without_pauses(_resampled(pair))
     spectra = scipy.fft.rfft(_frames(speech), FFT_SIZE)
     power = spectra.real**2 + spectra.imag**2
     edges = _band_edges()
@@ -39,10 +39,19 @@ def measure(trial: Trial) -> dict[str, float]:
     }
 
 
+def _resampled(pair: Array) -> Array:
+    """16 kHz → 10 kHz: every 8 samples in give 5 out."""
+    windows = sliding_window_view(np.pad(pair, ((0, 0), (_REACH, _REACH + 7))), 2 * _REACH + 8, axis=-1)[:, ::8]
+    return np.array([(each.copy() @ _phases()).ravel() for each in windows])[:, : -(-pair.shape[1] * 5 // 8)]
+
+
 @functools.cache
-def _low_pass() -> Array:
-    """The 60 dB Kaiser filter with which Octave resamples 16 kHz to 10 kHz."""
-    return scipy.signal.firwin(581, 1 / 8, window=("kaiser", scipy.signal.kaiser_beta(60)))
+def _phases() -> Array:
+    """Inputs × 5 outputs of the 60 dB Kaiser filter with which Octave resamples. It runs at 80 kHz."""
+    half = 5 * _REACH
+    taps = np.sinc(np.arange(-half, half + 1) / 8) * np.kaiser(2 * half + 1, 0.1102 * (60 - 8.7))
+    offsets = 5 * np.arange(2 * _REACH + 8)[:, None] - 8 * np.arange(5)
+    return np.pad(5 * taps / taps.sum(), 40)[offsets + 40]
 
 
 @functools.cache

@@ -51,6 +51,6 @@ def _example(dataset: "Dataset", index: int, with_media: bool) -> dict[str, Any]
     }
     if not with_media:
         return shown | {"text": "", "player": None}
-    signals = inspection.first_microphone(inspection.stems(example, dataset))
+    signals = inspection.mono(inspection.stems(example, dataset))
     excerpts = {name: signal[: _LONGEST_S * SAMPLE_RATE] for name, signal in signals.items()}
     return shown | {"text": example.text, "player": player(excerpts, example.mouth[: _LONGEST_S * FRAME_RATE])}

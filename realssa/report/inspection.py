@@ -11,7 +11,7 @@ from realssa.report import overview
 from realssa.report.plain import print_rows, printable
 from realssa.storage.atomic import write_atomically
 from realssa.storage.terminal import console
-from realssa.units import Audio
+from realssa.units import Audio, first_microphone
 
 if TYPE_CHECKING:
     from realssa.datasets import Dataset, Example
@@ -61,8 +61,8 @@ def stems(example: "Example", dataset: "Dataset") -> dict[str, Audio]:
     return {name: signal for name, signal in found.items() if name == "mixture" or signal.any()}
 
 
-def first_microphone(signals: dict[str, Audio]) -> dict[str, Audio]:
-    return {name: signal if signal.ndim == 1 else signal[0] for name, signal in signals.items()}
+def mono(signals: dict[str, Audio]) -> dict[str, Audio]:
+    return {name: first_microphone(signal) for name, signal in signals.items()}
 
 
 def write_item(dataset: "Dataset", index: int, out: Path) -> list[Path]:
@@ -74,7 +74,7 @@ def write_item(dataset: "Dataset", index: int, out: Path) -> list[Path]:
     signals = stems(example, dataset)
     for name, signal in signals.items():
         write_audio(folder / f"{name}.wav", signal)
-    write_atomically(folder / "picture.png", item_picture(example, first_microphone(signals)))
+    write_atomically(folder / "picture.png", item_picture(example, mono(signals)))
     return [*(folder / f"{name}.wav" for name in signals), folder / "picture.png"]
 
 

@@ -1,7 +1,12 @@
 """`realssa score` on files as other systems write them."""
 
+import os
 import shutil
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 
+import distributed
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,6 +36,26 @@ def test_the_command_matches_the_original_tools_with_any_number_of_workers(cli, 
 
     here = score_folders(golden / "estimate", golden / "reference", golden / "mixture").items
     pd.testing.assert_frame_equal(here.select_dtypes(float), scored.iloc[:, 1:-2], rtol=0, atol=1e-9)
+
+
+def test_a_dask_cluster_gives_the_same_bytes_though_a_worker_is_killed(golden, tmp_path, monkeypatch):
+    def scored(name, **where):
+        monkeypatch.setenv("REALSSA_CACHE", str(tmp_path / name))
+        score(
+            golden / "estimate", tmp_path / f"{name}.csv", references=golden / "reference", metrics="sdr,pesq", **where
+        )
+        return (tmp_path / f"{name}.csv").read_bytes()
+
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**options) as cluster, ThreadPoolExecutor() as threads:
+        with distributed.Client(cluster) as client:
+            address, victim = client.run(os.getpid).popitem()
+        job = threads.submit(scored, "cluster", scheduler=cluster.scheduler_address)
+        while not (cluster.scheduler.workers[address].processing or job.done()):
+            time.sleep(0.01)
+        os.kill(victim, signal.SIGKILL)
+        assert not job.done()
+        assert job.result() == scored("local", jobs=1)
 
 
 def test_other_rates_channels_names_and_lengths(golden, tmp_path):
@@ -103,6 +128,9 @@ def paired(folder, ids, files):
         (["a_1", "a_1_2", "a_10"], ["est_a_1.wav", "est_a_1_2.wav", "est_a_10.wav"]),
         (["cafe/1", "street/1"], ["cafe_1.wav", "street_1.wav"]),
         (["s1/x", "s2/y"], ["x.wav", "y.wav"]),
+        (["s1/x", "s2/y"], ["s1/x_est.wav", "s2/y_est.wav"]),
+        (["x", "y"], ["cafe/x.wav", "street/y.wav"]),
+        (["x", "y"], ["x/output.wav", "y/output.wav"]),
         (["x_clean", "y_clean"], ["x_out.wav", "y_out.wav"]),
         (["caf\u00e9", "v1.5"], ["cafe\u0301.est.wav", "v1.5.est.wav"]),
     ],
@@ -116,7 +144,7 @@ def test_files_find_their_items(tmp_path, ids, files):
     [
         (["a.wav", "a.flac"], "Both"),
         (["a_mix.wav", "b_mix.wav", "a_est.wav"], "more than one kind"),
-        (["s1/a.wav", "s2/a.wav"], "more than one kind"),
+        (["s1/a.wav", "s2/a.wav"], "Both"),
         (["c.wav"], r"found c.wav, expected a name like a.wav"),
         (["a.txt"], "no audio files"),
     ],
