@@ -1,0 +1,40 @@
+"""A folder for each stem, with one file for each item."""
+
+import csv
+import io
+import json
+from pathlib import Path
+
+from realssa.datasets.exports.format import Files, Format, as_loose_files
+from realssa.datasets.exports.items import Facts, Item
+from realssa.storage.text import as_text_cell
+
+
+def sound_path(facts: Facts, stem: str) -> str:
+    return f"{facts['split']}/{stem}/{facts['key']}.flac"
+
+
+def mouth_path(facts: Facts) -> str:
+    return f"{facts['split']}/mouth/{facts['key']}.npy"
+
+
+def item_files(item: Item) -> Files:
+    yield from ((sound_path(item.facts, stem), content) for stem, content in item.flac_files().items())
+    yield mouth_path(item.facts), item.mouth_file()
+
+
+def split_lists(out: Path, split: str, items: list[Facts]) -> Files:
+    table = io.StringIO()
+    writer = csv.DictWriter(table, list(dict.fromkeys(column for facts in items for column in facts)))
+    writer.writeheader()
+    writer.writerows({column: _cell(value) for column, value in facts.items()} for facts in items)
+    yield f"{split}/items.csv", table.getvalue().encode()
+    if lines := [f"{facts['key']} {' '.join(facts['text'].split())}\n" for facts in items if facts["text"]]:
+        yield f"{split}/transcripts.txt", "".join(lines).encode()
+
+
+def _cell(value: object) -> object:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list) else as_text_cell(value)
+
+
+FORMAT = Format(item_files, split_lists, as_loose_files)

@@ -1,0 +1,108 @@
+"""An example as an export sees it: a safe file name, its facts, and its signals as FLAC or as samples."""
+
+import hashlib
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from realssa.datasets.base import Dataset, Example
+from realssa.datasets.shards import FULL_SCALE, Member, encode_flac, read_member
+from realssa.datasets.simulated import SimulatedSet
+from realssa.datasets.writing import STORED, is_silent
+from realssa.units import Audio
+
+Facts = dict[str, Any]
+
+_LONGEST_KEY = 180  # bytes; file systems allow 255
+_HIGHEST = (FULL_SCALE - 1) / FULL_SCALE
+
+
+@dataclass
+class Item:
+    """`facts` is the item's row of the table, with `key`, the name of its files. It is plain JSON."""
+
+    example: Example
+    facts: Facts
+    stems: tuple[str, ...]
+    stored: tuple[Path, list[Member]] | None
+    out: Path
+
+    @property
+    def key(self) -> str:
+        return self.facts["key"]
+
+    def signals(self) -> dict[str, Audio]:
+        """Channels × samples by file: `mixture`, `target`, `near0`, `near1` and so on, all within 16 bits' range."""
+        example, signals = self.example, {}
+        for stem in self.stems:
+            if stem == "near":
+                signals |= {f"near{talker}": signal for talker, signal in enumerate(example.near)}
+            elif not (example.recipe and is_silent(example.recipe, stem)) and getattr(example, stem) is not None:
+                signals[stem] = getattr(example, stem)
+        excess = max(max(each.max(initial=0) / _HIGHEST, -each.min(initial=0)) for each in signals.values())
+        return {name: np.atleast_2d(each / excess if excess > 1 else each) for name, each in signals.items()}
+
+    def flac_files(self) -> dict[str, bytes]:
+        """As `signals`. What a set of ours stores is copied."""
+        if self.stored is None:
+            return {name: encode_flac(signal) for name, signal in self.signals().items()}
+        shard, members = self.stored
+        return {member.name.removesuffix(".flac"): read_member(shard, member) for member in members}
+
+    def mouth_file(self) -> bytes:
+        file = io.BytesIO()
+        np.save(file, self.example.mouth, allow_pickle=False)
+        return file.getvalue()
+
+
+class Items:
+    """A data set's items, made on demand."""
+
+    def __init__(self, dataset: Dataset, folder: Path, stems: tuple[str, ...], out: Path) -> None:
+        self._dataset, self._folder, self._stems, self._out = dataset, folder, stems, out
+        table = dataset.table
+        self._keys = safe_keys(table["id"].tolist(), table["split"].tolist())
+        self._parts = Counter(table.get("recording", ()))
+
+    def at(self, indices: range) -> Iterator[Item]:
+        rows = json.loads(self._dataset.table.iloc[indices].to_json(orient="records", double_precision=15))
+        for index, row in zip(indices, rows, strict=True):
+            example = self._dataset[index]
+            facts = {"key": self._keys[index], **row}
+            if example.recording and self._parts[example.recording[0]] > 1:  # these words are not this segment's alone
+                facts |= {"text": "", "recording_text": example.text}
+            yield Item(example, facts, self._stems, self._stored(index), self._out)
+
+    def _stored(self, index: int) -> tuple[Path, list[Member]] | None:
+        dataset = self._dataset
+        if not (isinstance(dataset, SimulatedSet) and STORED[dataset.card.stems]):
+            return None
+        members = [Member(**member) for member in dataset.rows["members"][index].as_py()]
+        return self._folder / dataset.rows["shard"][index].as_py(), members
+
+
+def stems_of(dataset: Dataset) -> tuple[str, ...]:
+    """Those that the set stores. If it stores none, those that training needs."""
+    if isinstance(dataset, SimulatedSet):
+        return STORED[dataset.card.stems] or STORED["train"]
+    return ("mixture", "target" if dataset.has_reference else "enrolment", *["near"] * dataset.has_near)
+
+
+def safe_keys(ids: list[str], splits: list[str]) -> list[str]:
+    """File names of letters, digits, `_` and `-`, distinct in any letter case. An id that is such a name stays."""
+    plain = [re.sub(r"^-|[^\w-]", "_", each) for each in ids]
+    uses = Counter(key.casefold() for key in plain)
+    keys = []
+    for each, split, key in zip(ids, splits, plain, strict=True):
+        if uses[key.casefold()] > 1 or not 0 < len(key.encode()) <= _LONGEST_KEY:
+            short = key.encode()[:_LONGEST_KEY].decode(errors="ignore")
+            key = f"{short}_{hashlib.sha256(f'{split}/{each}'.encode()).hexdigest()[:12]}"
+        keys.append(key)
+    return keys

@@ -1,0 +1,74 @@
+"""Lhotse's cuts, over the files of the `folders` format. Writing them needs no lhotse."""
+
+import gzip
+import io
+import json
+from pathlib import Path
+from typing import Any
+
+import soundfile
+
+from realssa.datasets.exports.folders import mouth_path, sound_path
+from realssa.datasets.exports.format import Files, Format, as_loose_files
+from realssa.datasets.exports.items import Facts, Item
+from realssa.units import FRAME_RATE, SAMPLE_RATE
+
+_NOT_CUSTOM = ("key", "id", "text", "recording", "sounds", "mouth_shape")
+
+
+def item_files(item: Item) -> Files:
+    item.facts |= {"sounds": {}, "mouth_shape": item.example.mouth.shape}
+    for stem, content in item.flac_files().items():
+        with soundfile.SoundFile(io.BytesIO(content)) as file:
+            item.facts["sounds"][stem] = file.channels, file.frames
+        yield sound_path(item.facts, stem), content
+    yield mouth_path(item.facts), item.mouth_file()
+
+
+def split_lists(out: Path, split: str, items: list[Facts]) -> Files:
+    lines = "".join(json.dumps(_cut(out, facts)) + "\n" for facts in items)
+    yield f"cuts_{split}.jsonl.gz", gzip.compress(lines.encode(), 1, mtime=0)
+
+
+def _cut(out: Path, facts: Facts) -> dict[str, Any]:
+    recordings = {stem: _recording(out, facts, stem) for stem in facts["sounds"]}
+    mixture = recordings.pop("mixture")
+    channels = mixture["channel_ids"]
+    span = {"id": facts["key"], "start": 0, "duration": mixture["duration"], "channel": channels if channels[1:] else 0}
+    spoken = {"text": facts["text"], "speaker": facts["target_speaker"]}
+    frames = out / mouth_path(facts)
+    array = {"storage_type": "numpy_files", "storage_path": str(frames.parent), "storage_key": frames.name}
+    custom = {column: value for column, value in facts.items() if column not in _NOT_CUSTOM}
+    custom |= {f"{stem}_recording": recording for stem, recording in recordings.items()}
+    custom |= {"source_id": facts["id"]} | ({"whole_recording": facts["recording"]} if "recording" in facts else {})
+    custom |= {"enrolment_recording_unaligned": True} if "enrolment" in recordings else {}
+    custom["mouth"] = {
+        "array": array | {"shape": facts["mouth_shape"]},
+        "temporal_dim": 0,
+        "frame_shift": 1 / FRAME_RATE,
+        "start": 0,
+    }
+    return span | {
+        "type": "MultiCut" if channels[1:] else "MonoCut",
+        "recording": mixture,
+        "supervisions": [
+            span | {"recording_id": mixture["id"]} | {key: value for key, value in spoken.items() if value}
+        ],
+        "custom": custom,
+    }
+
+
+def _recording(out: Path, facts: Facts, stem: str) -> dict[str, Any]:
+    count, samples = facts["sounds"][stem]
+    channels = list(range(count))
+    return {
+        "id": facts["key"] if stem == "mixture" else f"{facts['key']}.{stem}",
+        "sources": [{"type": "file", "channels": channels, "source": str(out / sound_path(facts, stem))}],
+        "sampling_rate": SAMPLE_RATE,
+        "num_samples": samples,
+        "duration": samples / SAMPLE_RATE,
+        "channel_ids": channels,
+    }
+
+
+FORMAT = Format(item_files, split_lists, as_loose_files, joined="cuts.jsonl.gz", absolute_paths=True)

@@ -1,0 +1,27 @@
+"""WebDataset shards in which each sample is complete, with its mouth frames."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from realssa.datasets.exports.format import Files, Format
+from realssa.datasets.exports.items import Item
+from realssa.datasets.shards import ShardWriter
+
+
+def item_files(item: Item) -> Files:
+    yield f"{item.key}.json", json.dumps(item.facts).encode()
+    yield from ((f"{item.key}.{stem}.flac", content) for stem, content in item.flac_files().items())
+    yield f"{item.key}.mouth.npy", item.mouth_file()
+
+
+def as_shard(folder: Path, part: str, files: Iterable[tuple[str, bytes]]) -> None:
+    path = folder / part.partition("-")[0] / f"{part}.tar"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with ShardWriter(path, "w") as tar:
+        for name, content in files:
+            key, _, suffix = name.partition(".")
+            tar.put(key, suffix, content)
+
+
+FORMAT = Format(item_files, lambda out, split, items: iter(()), as_shard)
