@@ -36,6 +36,7 @@ def select(entries: Iterable[Entry], role: Role, store: Store) -> tuple[pa.Table
 
     table = as_table((_for_role(entry, role) for entry in entries), _ENTRIES)
     table = without(table, table["reason"]).sort_by([("key", "ascending"), ("audio", "ascending")])
+    pa.default_memory_pool().release_unused()
     name = hashlib.sha256(repr((store.files, role in VOICE_ROLES or role)).encode()).hexdigest()[:24]
     found = screenings(store.files, table, store.cache / "index" / f"{name}.parquet", f"Indexing the {role} corpus")
     table = _in_whole_frames(pa.table(_columns(table) | _columns(found)))

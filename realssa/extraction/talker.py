@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from realssa.errors import RealssaError
 from realssa.media.containers import UnusableError
-from realssa.media.mouths import NoFaceError, cropped_blocks, ready_blocks
+from realssa.media.cropping import cropped_blocks
+from realssa.media.mouth_arrays import array_blocks, is_array_file
+from realssa.media.mouths import BLANK, NoFaceError
 from realssa.media.tracks import KEY_EVERY, Track, follow_faces, mouth_path
-from realssa.media.video import extent, pictures
+from realssa.media.video import Film
 from realssa.storage.atomic import write_atomically
 from realssa.storage.terminal import console, progress
 from realssa.units import FRAME_RATE, Mouth
@@ -23,17 +25,15 @@ _SPANS_SHOWN = 5
 def talker_mouths(source: Path, faces: Sequence[int], out: Path) -> Iterator[Mouth]:
     """Mouth frames from time zero on. If the choice of face is open, thumbnails go beside `out` and this raises."""
     try:
-        ready = ready_blocks(source)
+        film = None if is_array_file(source) else Film(source)
     except UnusableError as error:
         raise RealssaError(f"{source} {error.reason}. Give a video, or mouth frames with --mouth.") from None
-    if ready is not None:
+    if film is None or film.is_mouth_crop:
         if set(faces) - {1}:
             raise RealssaError(f"{source} holds one mouth already cropped. Leave out --face.")
-        return ready
-    frames = extent(source).frames
-    tracks = follow_faces(
-        progress(pictures(source, "rgb24", KEY_EVERY), "Finding faces", math.ceil(frames / KEY_EVERY))
-    )
+        return (picture[None] for picture in film.pictures("gray")) if film else array_blocks(source)
+    frames = film.frames
+    tracks = follow_faces(progress(film.pictures("rgb24", KEY_EVERY), "Finding faces", math.ceil(frames / KEY_EVERY)))
     if not tracks:
         raise NoFaceError(source, "shows no face")
     numbers = set(faces) or ({1} if len(tracks) == 1 else set())
@@ -46,7 +46,7 @@ def talker_mouths(source: Path, faces: Sequence[int], out: Path) -> Iterator[Mou
     path = mouth_path(chosen, frames)
     if not path.seen.all():
         console.print(f"The face is out of sight at {_spans(~path.seen)}. The model has no lips to follow there.")
-    return cropped_blocks(source, path)
+    return cropped_blocks(film.pictures("gray"), path, BLANK)
 
 
 def _listing(tracks: list[Track], frames: int, out: Path) -> str:

@@ -27,7 +27,6 @@ _MESH = (
     "https://storage.googleapis.com/mediapipe-assets/face_landmark.tflite",
     "1055cb9d4a9ca8b8c688902a3a5194311138ba256bcc94e336d8373a5f30c814",
 )
-_DETECTOR_PX = 640
 _DETECTOR_SCORE = 0.7
 _MESH_PX = 192
 _MESH_LOGIT = 0.0
@@ -61,9 +60,9 @@ class FaceFinder:
         self._mesh = cv2.dnn.readNetFromTFLite(str(web_file(*_MESH)))
         self._outputs = self._mesh.getUnconnectedOutLayersNames()
 
-    def detect(self, picture: Image) -> list[Square]:
-        """Rough places of all faces in an RGB picture, each turned so that the eyes are level."""
-        shrink = min(1.0, _DETECTOR_PX / max(picture.shape))
+    def detect(self, picture: Image, longest_px: int) -> list[Square]:
+        """Rough places of the faces in an RGB picture that is first shrunk to `longest_px`, with the eyes level."""
+        shrink = min(1.0, longest_px / max(picture.shape))
         small = cv2.resize(picture, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
         self._detector.setInputSize((small.shape[1], small.shape[0]))
         _, rows = self._detector.detect(cv2.cvtColor(small, cv2.COLOR_RGB2BGR))
@@ -98,7 +97,9 @@ def cut(picture: Image, square: Square, size_px: int) -> Image:
     to_picture = np.array([[step.real, -step.imag, corner.real], [step.imag, step.real, corner.imag]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     fine = cv2.warpAffine(picture, to_picture, (fine_px, fine_px), flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    return np.asarray(cv2.resize(fine, (size_px, size_px), interpolation=cv2.INTER_AREA), np.uint8)
+    if fine_px > size_px:
+        fine = cv2.resize(fine, (size_px, size_px), interpolation=cv2.INTER_AREA)
+    return np.asarray(fine, np.uint8)
 
 
 def _face(points: Points) -> Face:

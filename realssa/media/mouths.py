@@ -27,48 +27,30 @@ class NoFaceError(UnusableError):
 
 def read_mouths(path: Source) -> Mouth:
     """The mouth frames of a video of one talker, of a video that is already 96 × 96, or of an array file."""
-    blocks = ready_blocks(path)
-    if blocks is None:
-        from realssa.media.tracks import KEY_EVERY, follow_faces
-        from realssa.media.video import extent, pictures
-
-        tracks = follow_faces(pictures(path, "rgb24", KEY_EVERY))
-        blocks = cropped_blocks(path, _talker(tracks, extent(path).frames, path))
-    if not (frames := list(blocks)):
+    if not (blocks := list(array_blocks(path) if is_array_file(path) else _filmed_blocks(path))):
         raise UnusableError(path, "has no picture")
-    return np.concatenate(frames)
-
-
-def ready_blocks(source: Source) -> Iterator[Mouth] | None:
-    """The frames of a file that needs no cropping, a few at a time; None if it does need it."""
-    if is_array_file(source):
-        return array_blocks(source)
-    from realssa.media.video import extent, pictures
-
-    if extent(source).size_px == (MOUTH_PX, MOUTH_PX):
-        return (picture[None] for picture in pictures(source, "gray"))
-    return None
-
-
-def cropped_blocks(source: Source, path: MouthPath) -> Iterator[Mouth]:
-    """Aligned crops along `path`, one frame at a time. While the face is away, its last crop is held."""
-    from realssa.media.faces import Square, cut
-    from realssa.media.video import pictures
-
-    crop = BLANK
-    for picture, centre, step, seen in zip(pictures(source, "gray"), *path, strict=False):
-        if seen:
-            crop = cut(picture, Square(centre, step * MOUTH_PX), MOUTH_PX)[None]
-        yield crop
+    return np.concatenate(blocks)
 
 
 def count_frames(source: Source) -> int:
     """How many frames `read_mouths` gives, without looking for a face."""
     if is_array_file(source):
         return sum(map(len, array_blocks(source)))
-    from realssa.media.video import extent
+    from realssa.media.video import Film
 
-    return extent(source).frames
+    return Film(source).frames
+
+
+def _filmed_blocks(source: Source) -> Iterator[Mouth]:
+    from realssa.media.cropping import cropped_blocks
+    from realssa.media.tracks import KEY_EVERY, follow_faces
+    from realssa.media.video import Film
+
+    film = Film(source)
+    if film.is_mouth_crop:
+        return (picture[None] for picture in film.pictures("gray"))
+    tracks = follow_faces(film.pictures("rgb24", KEY_EVERY), small_too=False)
+    return cropped_blocks(film.pictures("gray"), _talker(tracks, film.frames, source), BLANK)
 
 
 def _talker(tracks: Sequence[Track], frames: int, source: Source) -> MouthPath:

@@ -1,4 +1,4 @@
-"""Following faces through a video. Points are placed on key frames only, and joined up between them."""
+"""Following faces through a video. Points are placed on key frames only; `cropping` fills in between them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from realssa.media.faces import Face, Points, Square, cut, face_finder
 from realssa.media.video import Image
 
-KEY_EVERY = 4
+KEY_EVERY = 8
 """Frames from one key frame to the next."""
 
 _DETECT_EVERY = 16  # frames between searches for new faces
+_COARSE_PX, _FINE_PX = 128, 640  # picture sizes for the detector
 _SMOOTH_FRAMES = 13  # scale and tilt are averaged over half a second
-_BRIDGED_FRAMES = 12  # a shorter loss is a missed detection, not an absence
-_FLEETING_FRAMES = 12  # a face that shows for less is a false alarm or a passer-by
+_BRIDGED_FRAMES = 16  # a shorter loss is a missed detection, not an absence
+_FLEETING_FRAMES = 16  # a face that shows for less is a false alarm or a passer-by
 _THUMBNAIL_PX = 160
 _LOOK_PX = 24
 _ALIKE = 0.87  # on GRID, one person correlates above this and two people below
@@ -44,8 +45,11 @@ class Track:
         return float(np.median([abs(face.square.side) for face in self.faces]))
 
 
-def follow_faces(key_pictures: Iterable[Image], every: int = KEY_EVERY) -> list[Track]:
-    """The faces in a video, from left to right, given every `every`-th RGB picture."""
+def follow_faces(key_pictures: Iterable[Image], every: int = KEY_EVERY, small_too: bool = True) -> list[Track]:
+    """The faces in a video, from left to right, given every `every`-th RGB picture.
+
+    Without `small_too`, faces that are small in the picture are looked for only while no large one shows.
+    """
     finder = face_finder()
     tracks: list[Track] = []
     live: dict[Track, Face] = {}
@@ -57,7 +61,8 @@ def follow_faces(key_pictures: Iterable[Image], every: int = KEY_EVERY) -> list[
             if (face := finder.locate(picture, last.square)) and _is_free(face.square, live.values()):
                 live[track] = face
         if not live or len(live) < len(before) or frame % _DETECT_EVERY == 0:
-            for square in finder.detect(picture):
+            coarse = [] if small_too else finder.detect(picture, _COARSE_PX)
+            for square in coarse or finder.detect(picture, _FINE_PX):
                 if _is_free(square, live.values()) and (rough := finder.locate(picture, square)):
                     face = finder.locate(picture, rough.square) or rough
                     live[_track_for(face, picture, tracks, live)] = face

@@ -142,6 +142,7 @@ def test_grid_with_misnumbered_alignments(tmp_path):
     build(
         tmp_path,
         "s5/bbaf2n.mp4",
+        "s9/bbaf2n.mp4",
         "s6/video/mpg_6000/swizzs.MP4",
         "audio_25k/s5/bbaf2n.wav",
         "__MACOSX/s5/lbax4n.mp4",
@@ -152,6 +153,7 @@ def test_grid_with_misnumbered_alignments(tmp_path):
     assert listing(corpus, "speaker", "text", "words") == [
         ("s5", "bin blue at f two now", [{"word": "bin", "start": 1600, "end": 3200}]),
         ("s6", "set white in z zero soon", [{"word": "set", "start": 4800, "end": 6400}]),
+        ("s9", "bin blue at f two now", []),
     ]
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from realssa.errors import RealssaError
+from realssa.media.cropping import refined
 from realssa.media.mouths import NoFaceError, count_frames, read_mouths
 from realssa.media.tracks import KEY_EVERY, follow_faces, mouth_path
 from tests.media.making import flat, grid_pictures, write_video
@@ -26,16 +27,19 @@ def difference(mouths, others):
     return np.abs(mouths.astype(float) - others).mean()
 
 
-@pytest.mark.parametrize("clip", ["s1/bbaf2n.mpg", "s2/swwp2s.mpg", "s23/priazn.mpg"])
-def test_key_frames_stay_close_to_landmarks_on_every_frame(shared, clip):
-    images = grid_pictures(shared, clip)
+@pytest.mark.parametrize(("clip", "shake_px"), [("s1/bbaf2n.mpg", 0), ("s2/swwp2s.mpg", 0), ("s23/priazn.mpg", 8)])
+def test_key_frames_and_flow_stay_close_to_landmarks_on_every_frame(shared, clip, shake_px):
+    shakes = np.round(shake_px * np.sin(np.arange(75)[:, None] * (0.5, 0.37))).astype(int)
+    images = [np.roll(image, shake, (0, 1)) for image, shake in zip(grid_pictures(shared, clip), shakes, strict=True)]
     exact = mouth_path(follow_faces(images, every=1), len(images))
-    quick = mouth_path(follow_faces(images[::KEY_EVERY]), len(images))
-    error_px = np.abs((quick.centre - exact.centre) / exact.step)
-    assert quick.seen.all()
-    assert error_px.mean() < 0.7
-    assert error_px.max() < 3
-    assert np.abs(quick.step / exact.step - 1).max() < 0.02
+    rough = mouth_path(follow_faces(images[::KEY_EVERY], small_too=False), len(images))
+    greys = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in images]
+    _, centre, step, seen = zip(*refined(greys, rough), strict=True)
+    error_px = np.abs((centre - exact.centre) / exact.step)
+    assert all(seen)
+    assert error_px.mean() < 0.9
+    assert error_px.max() < 4
+    assert np.abs(step / exact.step - 1).max() < 0.03
 
 
 def test_the_crop_is_centred_on_the_line_between_the_lips(shared):
@@ -74,7 +78,7 @@ def test_videos_without_one_clear_talker_are_refused(tmp_path, talker):
     empty = flat([90] * 17, (288, 360))
     for images, reason in (
         (empty, "shows no face"),
-        (talker + empty, "no face for 4.% of its length"),
+        (talker[:16] + empty[:16], "no face for 50% of its length"),
         ([np.hstack([image, image]) for image in talker], "several faces"),
     ):
         with pytest.raises(NoFaceError, match=reason):

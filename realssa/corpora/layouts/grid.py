@@ -19,6 +19,10 @@ _WORDS = (
     {word[0]: word for word in ("again", "now", "please", "soon")},
 )
 _CODE = "".join(f"[{''.join(words)}]" for words in _WORDS)
+_SPEAKER = re.compile(r"\bs\d+")
+_SWAPPED = {5: 6, 14: 15, 18: 19, 22: 23, 26: 27, 28: 29, 32: 33}
+_MISNUMBERED = _SWAPPED | {other: one for one, other in _SWAPPED.items()} | {10: 13, 11: 10, 12: 11, 13: 12, 20: 21}
+"""Speaker → the number on that speaker's folder of alignments in the Zenodo release."""
 
 
 def _entries(tree: Tree, matches: Matches, role: Role) -> Iterator[Entry]:
@@ -42,8 +46,9 @@ def _entries(tree: Tree, matches: Matches, role: Role) -> Iterator[Entry]:
 
 
 def _alignment_folder(speaker: str, places: list[dict[str, str]]) -> str:
-    """The folder that has most of a speaker's sentences. The Zenodo release numbers many of them wrongly."""
-    votes = Counter(folder for folders in places for folder in folders)
+    """Of the folders with the speaker's right or wrong number, the one that has most of the speaker's sentences."""
+    names = {speaker, f"s{_MISNUMBERED.get(int(speaker[1:]))}"}
+    votes = Counter(folder for folders in places for folder in folders if set(_SPEAKER.findall(folder)) <= names)
     best = max(votes, key=lambda folder: (votes[folder], speaker in folder.split("/")), default="")
     return best if votes[best] > len(places) / 2 else "/"
 
