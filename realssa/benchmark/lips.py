@@ -35,7 +35,7 @@ def swapped(example: Example) -> Mouth | None:
 
 
 def of_another_item(data: Dataset) -> Lips:
-    """For items with no near talker on video: the next item's lips that are another speaker's, or another clip's."""
+    """The lips of the next item that has another speaker or, in a set with only one, another clip."""
     table = data.table
     place = {name: index for index, name in enumerate(table["id"])}
     told_apart_by = [
@@ -48,8 +48,6 @@ def of_another_item(data: Dataset) -> Lips:
     changes = np.flatnonzero(np.diff(twice)) + 1
 
     def lips(example: Example) -> Mouth | None:
-        if swapped(example) is not None:
-            return None
         other = data[int(changes[np.searchsorted(changes, place[example.id], "right")]) % len(data)]
         return other.mouth.take(np.arange(len(example.mouth)), axis=0, mode="wrap")
 

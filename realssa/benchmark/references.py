@@ -6,8 +6,7 @@ import numpy as np
 import torch
 
 from realssa.datasets import Example
-from realssa.training.crops import first_microphone
-from realssa.units import Audio
+from realssa.units import Audio, first_microphone
 
 _WINDOW, _HOP = 512, 128
 

@@ -23,12 +23,11 @@ from realssa.metrics import Selection, choose_metrics
 from realssa.storage.atomic import sole_writer
 from realssa.storage.terminal import console
 from realssa.training import Plan, Request, TrainedRun, carry_out, plan
-from realssa.training.crops import first_microphone
 from realssa.training.devices import choose_devices
 from realssa.training.planning import LIP_PRETRAINING, NothingToTrain, canonical, source_digest
 from realssa.training.runs import folder_name, run_of
 from realssa.training.state import MODEL_FILE
-from realssa.units import Audio
+from realssa.units import Audio, first_microphone
 
 
 @dataclass

@@ -14,11 +14,6 @@ _QUIETEST_WINDOW_DB = -15
 _FRESH_BLOCK = 512
 
 
-def first_microphone(stem: Audio, axes: int = 1) -> Audio:
-    """A stem that has `axes` axes without the microphones'."""
-    return stem if stem.ndim == axes else stem[..., 0, :]
-
-
 def window(frames: int, length: int, rng: np.random.Generator | None) -> int:
     """The first frame of a random window of `length` frames; without a generator, of the middle one."""
     spare = max(frames - length, 0)

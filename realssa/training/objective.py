@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor, nn
 from torch.utils.data import default_collate
 
-from realssa.datasets import Example
+from realssa.datasets import Dataset, Example
 
 Batch = dict[str, Any]
 Cut = Callable[[Example, np.random.Generator | None], dict[str, Any]]
@@ -23,6 +23,9 @@ class Objective(nn.Module):
 
     cut: Cut
     collate: Callable[[list[dict[str, Any]]], Batch] = staticmethod(default_collate)
+
+    def check(self, data: Dataset) -> None:
+        """Refuse data that this objective cannot use, before anything is written."""
 
     def losses(self, batch: Batch, epoch: int) -> dict[str, Tensor]:
         """Scalars to log. The one named `loss` is minimised."""

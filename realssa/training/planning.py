@@ -78,9 +78,12 @@ def plan(request: Request) -> Plan:
     torch.manual_seed(request.seed)
     known: dict[str, Any] = {"settings": settings}
     if pretraining:
+        settings |= {"encoder": canonical(request.lip_encoder)} if request.lip_encoder else {}
         objective = pretraining.objective(settings, recipe)
     else:
         objective, known = _separation(name, settings, request.lip_encoder, recipe, train)
+    for data in filter(None, (train, val)):
+        objective.check(data)
     identity = Identity(
         model=name,
         recipe=recipe.model_dump(exclude={"loaders"}) | {"devices": devices.size},

@@ -16,12 +16,12 @@ from realssa.errors import RealssaError
 from realssa.models.acceleration import Accelerated, accelerate
 from realssa.models.lips import CROP_PX
 from realssa.training.contrastive import SpeakerContrast, temperature
-from realssa.training.crops import augment, cut_audio, cut_frames, first_microphone, spoken_window
+from realssa.training.crops import augment, cut_audio, cut_frames, spoken_window
 from realssa.training.lip_features import LipCache
 from realssa.training.losses import negative_si_snr, reconstruction
 from realssa.training.objective import Batch, Objective
 from realssa.training.recipe import TrainingRecipe
-from realssa.units import MOUTH_PX, SAMPLES_PER_FRAME
+from realssa.units import MOUTH_PX, SAMPLES_PER_FRAME, first_microphone
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Separation(Objective):
     def _outputs(self, batch: Batch) -> models.Outputs:
         mixture, model = batch["mixture"], self.model
         if not isinstance(model, models.Extractor):
-            return models.Outputs(_users_estimate(model, mixture, batch["mouth"]))
+            return models.Outputs(users_estimate(model, mixture, batch["mouth"]))
         if "lips" in batch:
             lips = LipCache.complete(batch["lips"], model.lip_encoder, mixture.device)
         else:
@@ -109,7 +109,7 @@ class Separation(Objective):
 
     def losses(self, batch: Batch, epoch: int) -> dict[str, Tensor]:
         outputs, target, recipe = self._outputs(batch), batch["target"], self.recipe
-        auxiliary = [each.float() for each in outputs.auxiliary or ()]
+        auxiliary = [] if outputs.auxiliary is None else list(outputs.auxiliary.float())
         estimate = outputs.estimate.float()
         with torch.autocast(target.device.type, enabled=False):
             loss = reconstruction(recipe.loss, estimate, target, auxiliary, epoch)
@@ -132,17 +132,17 @@ def _improvement(estimate: Tensor, batch: Batch) -> Tensor:
     return (negative_si_snr(batch["mixture"], batch["target"]) - negative_si_snr(estimate, batch["target"])).mean()
 
 
-def _users_estimate(model: Any, mixture: Tensor, mouth: Tensor) -> Tensor:
+def users_estimate(model: Any, mixture: Tensor, mouth: Tensor) -> Tensor:
+    """Call a user's model. A failure, or an output of the wrong shape, becomes an error that says where."""
+    name = model.blueprint.name if hasattr(model, "blueprint") else type(model).__name__
     promise = "forward(mixture[B, L], mouth[B, F, 96, 96] uint8) must return a tensor [B, L]."
     try:
         estimate = model(mixture, mouth)
     except Exception as error:  # the user's code may raise anything
         frames = traceback.extract_tb(error.__traceback__)
         place = [frame for frame in frames if not frame.filename.startswith(torch.__path__[0])][-1]
-        raise RealssaError(
-            f"{model.blueprint.name} failed at {place.filename}:{place.lineno} with {error!r}. Its {promise}"
-        ) from error
+        raise RealssaError(f"{name} failed at {place.filename}:{place.lineno} with {error!r}. Its {promise}") from error
     if not isinstance(estimate, Tensor) or estimate.shape != mixture.shape:
         returned = tuple(estimate.shape) if isinstance(estimate, Tensor) else type(estimate).__name__
-        raise RealssaError(f"{model.blueprint.name} returned {returned} for {tuple(mixture.shape)}. Its {promise}")
+        raise RealssaError(f"{name} returned {returned} for {tuple(mixture.shape)}. Its {promise}")
     return estimate

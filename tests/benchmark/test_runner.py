@@ -49,10 +49,10 @@ def test_every_row_is_on_the_leaderboard(board, demo_set):
 
 def test_lip_ablations_move_only_a_model_that_looks(board):
     blind, seeing = board.rows[f"{USERS}:Unchanged"].items, board.rows["tiny"].items
-    for kind in ("frozen", "blank"):
+    for kind in ("frozen", "blank", "other"):
         assert blind[f"si_snri_{kind}_lips"].abs().max() < 1e-4
         assert (seeing[f"si_snri_{kind}_lips"] != seeing.si_snri).all()
-    assert (seeing.si_snri_swapped_lips.isna() != seeing.si_snri_other_lips.isna()).all()
+    assert seeing.si_snri_swapped_lips.isna().all()  # the near talkers of this set have no video
 
 
 def test_a_failing_item_is_recorded(board, demo_set):
