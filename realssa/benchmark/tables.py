@@ -91,7 +91,8 @@ def flat_breakdowns(groups: Sequence[Group]) -> pd.DataFrame:
 
 
 def title(group: Group) -> str:
-    return f"Data set: {_data_label(group)}" + (f", {group.data.split} split" if group.data.split else "")
+    name = "Demo data" if group.data.demo else f"Data set: {group.data.name}"
+    return f"{name}, {group.data.split} split" if group.data.split else name
 
 
 def remarks(group: Group) -> list[str]:
@@ -104,9 +105,7 @@ def remarks(group: Group) -> list[str]:
     if any("other" in row.lips for row in group.rows):
         lines.append("The lips' worth is the SI-SNRi that a model loses when it is shown another item's lips.")
     if group.data.demo:
-        lines.append(
-            "Demo data: synthetic sources. These figures show that the tools work, not how a model does on people."
-        )
+        lines.append("Demo data: some or all sources are synthetic, so these figures say little about real speech.")
     if any(row.failed for row in group.rows):
         lines.append("An estimate that is missing, silent or not finite counts as each metric's worst value.")
     return lines
