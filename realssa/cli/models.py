@@ -14,4 +14,5 @@ def models() -> None:
         for name, found in entries.items()
     ]
     print_rows(["Model", "Causal", "Lip encoder", "Weights", "Description"], rows, left=5)
+    typer.echo("`realssa train --model dp-lipcoder` pre-trains Dolphin's lip encoder, which any model can take.")
     typer.echo("Your own model is package.module:factory. `realssa profile` measures size, speed and look-ahead.")

@@ -103,6 +103,16 @@ def test_a_global_statistic_of_the_sound_is_caught(sound):
     assert (found.causal, found.audio_lookahead_ms, found.video_lookahead_ms) == (False, None, 0)
 
 
+def test_a_leak_around_one_of_our_models_is_caught():
+    tiny = models.create("tiny")
+
+    class Levelled(type(tiny)):
+        def forward(self, mixture, mouth):
+            return super().forward(mixture / mixture.std(), mouth)
+
+    assert not profile(Levelled(tiny.settings, tiny.lip_encoder), quick=True).causal
+
+
 def test_a_global_statistic_of_the_video_is_caught():
     found = profile(Users(sight=lambda v: v.softmax(1)), quick=True)
     assert (found.causal, found.audio_lookahead_ms, found.video_lookahead_ms) == (False, 0, None)

@@ -42,7 +42,7 @@ def thinned(x):
     return x[0, ::13].T
 
 
-BLOCK = "separator.encoder.0.0"
+BLOCK = "separator.encoder.0.0.layer"
 TAPS = {
     "lip_res0": ("lip_encoder.semantic.1", lambda x: x[0, :, ::8, ::8].permute(3, 0, 1, 2)),
     "lip_linattn": ("lip_encoder.semantic.6", lambda x: x[0, :, ::3, ::3].permute(3, 0, 1, 2)),

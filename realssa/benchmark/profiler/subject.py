@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from realssa.benchmark.profiler.timing import Stopwatch
 from realssa.models import Extractor, accelerate
-from realssa.training.separation import _users_estimate as users_estimate
+from realssa.training.separation import users_estimate
 from realssa.units import MOUTH_PX, SAMPLES_PER_FRAME
 
 
@@ -35,14 +35,15 @@ def noise(frames: int) -> tuple[Tensor, Tensor]:
 class Subject:
     """Every `estimate` is timed, so that passes made for other measurements also count towards the latency.
 
-    A user's model is all one part, and its lip features are the frames themselves.
+    A model with a user's own `forward` is all one part, and its lip features are the frames themselves.
     """
 
     def __init__(self, model: nn.Module, device: torch.device) -> None:
         self.model: Any = model
         self.device = device
         self.accelerated = accelerate(model)
-        self.lip_encoder: Any = model.lip_encoder if isinstance(model, Extractor) else None
+        composed = isinstance(model, Extractor) and model.forward.__module__.startswith("realssa.")
+        self.lip_encoder: Any = model.lip_encoder if composed else None
         self.stopwatches: dict[int, Stopwatch] = defaultdict(lambda: Stopwatch(device))
 
     def clip(self, frames: int) -> Clip:

@@ -45,7 +45,8 @@ class Diffusion(Stateful):
     def forward(self, x: Tensor, state: State | None = None) -> Tensor:
         self.recall(state)
         steps, k = x.shape[1], self.weight[:, None]
-        order = torch.cat([torch.arange(0, steps, 2), torch.arange(1, steps, 2).flip(0)]).to(x.device)
+        times = torch.arange(steps, device=x.device)
+        order = torch.cat([times[::2], times[1::2].flip(0)])
         angles = torch.arange(steps // 2 + 1, dtype=k.dtype, device=x.device) * (math.pi / steps)
         turn = torch.polar(torch.ones_like(angles), -angles / 2)
         decay = (-k[..., None] * torch.stack([angles, math.pi - angles], -1).square()).exp()
@@ -62,7 +63,7 @@ class CausalDiffusion(Conv):
         self.weight = nn.Parameter(torch.ones(channels))
 
     def filters(self) -> Tensor:
-        lags = torch.arange(_CAUSAL_TAPS - 1, -1, -1).to(self.weight)
+        lags = torch.arange(_CAUSAL_TAPS - 1, -1, -1, dtype=self.weight.dtype, device=self.weight.device)
         exponents = -lags.square() / (4 * self.weight.clamp(min=1e-3)[:, None, None])
         return exponents.masked_fill(exponents < -30, -torch.inf).softmax(-1)  # subnormal taps slow a CPU down
 

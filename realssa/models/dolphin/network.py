@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from realssa.errors import RealssaError
 from realssa.models.base import Extractor, Outputs
 from realssa.models.dolphin.blocks import HOP
 from realssa.models.dolphin.heat import clip_norm
@@ -14,16 +15,19 @@ from realssa.models.dolphin.release import translated
 from realssa.models.dolphin.separator import Separator
 from realssa.models.dolphin.settings import LEVELS, DolphinSettings
 from realssa.models.dolphin.visual import Fusion, VisualAdapter
-from realssa.models.layers import Chain, LearnedFilterbank, State
+from realssa.models.layers import Chain, LearnedFilterbank, Linear, State
 from realssa.models.layers.resampling import take
 from realssa.models.lips import LipEncoder
+from realssa.units import SAMPLE_RATE
 
 FILTER_LENGTH = 16
+LONGEST_S = 180
+"""The longest clip for the non-causal form, whose attention takes time quadratic in the length."""
 
 
 def _head(settings: DolphinSettings) -> nn.Module:
     filters = settings.filters
-    return nn.Sequential(nn.Linear(settings.channels, 2 * filters), nn.GLU(), nn.Linear(filters, filters))
+    return nn.Sequential(Linear(settings.channels, 2 * filters), nn.GLU(), Linear(filters, filters))
 
 
 class AuxiliaryHead(nn.Module):
@@ -35,7 +39,7 @@ class AuxiliaryHead(nn.Module):
         super().__init__()
         self.level = level
         self.head = _head(settings)
-        self.decoder = nn.Linear(settings.filters, FILTER_LENGTH, bias=False)
+        self.decoder = Linear(settings.filters, FILTER_LENGTH, bias=False)
 
     def forward(self, levels: list[Tensor], encoding: Tensor) -> Tensor:
         mask = self.head(levels[self.level]).relu()
@@ -54,12 +58,20 @@ class Dolphin(Extractor):
         super().__init__(settings, lip_encoder)
         filters, channels, causal = settings.filters, settings.channels, settings.causal
         self.filterbank = LearnedFilterbank(filters, FILTER_LENGTH, HOP)
-        self.project = Chain(clip_norm(causal)(filters), nn.Linear(filters, channels, bias=False))
+        self.project = Chain(clip_norm(causal)(filters), Linear(filters, channels, bias=False))
         self.adapter = VisualAdapter(lip_encoder.width, causal=causal)
         self.fusion = Fusion(channels, HOP if settings.fusion == "input" else HOP << settings.fusion, causal=causal)
         self.separator = Separator(settings)
         self.head = _head(settings)
         self.auxiliary = nn.ModuleList(AuxiliaryHead(settings, level) for level in settings.auxiliary_levels)
+
+    def forward(self, mixture: Tensor, mouth: Tensor) -> Tensor:
+        if not self.causal and mixture.dim() == 2 and mixture.shape[1] > LONGEST_S * SAMPLE_RATE:
+            raise RealssaError(
+                f"Dolphin takes clips of up to {LONGEST_S} s; this one has {mixture.shape[1] / SAMPLE_RATE:.1f} s. "
+                "Use realssa extract, which works in windows, or dolphin-causal."
+            )
+        return super().forward(mixture, mouth)
 
     def outputs(self, mixture: Tensor, lips: Tensor, state: State | None = None) -> Outputs:
         samples = mixture.shape[1]

@@ -76,6 +76,7 @@ _LAYERS = [
     (r"^feature_projector\.norm", "project.0"),
     (r"^feature_projector\.conv1d", "project.1"),
     (r"^out_layer\.end_conv1x1", "head"),
+    (r"^separator\.(lateral|descending|(en|de)coder\.\d)\.\d", r"\g<0>.layer"),
 ]
 _UNUSED = re.compile(r"\.to_k\.0\.|^video_blocks\.loc_glo_fus\.2\.")
 _OPTIONAL = re.compile(r"^auxiliary\.|num_batches_tracked")

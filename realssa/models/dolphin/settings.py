@@ -30,6 +30,8 @@ class DolphinSettings(ModelSettings):
     """The decoder levels from which training makes an extra estimate. 0 is the finest."""
     window_s: float = Field(2.0, ge=0.04, le=8)
     """How far back attention looks in the causal form."""
+    recompute: bool = True
+    """In training, run each block again in the backward pass instead of keeping its activations."""
 
     @model_validator(mode="before")
     @classmethod

@@ -55,7 +55,7 @@ class VisualAdapter(Stateful):
 class Fusion(Stateful):
     """AVF: key(audio) ⊙ gate(video) + value(audio) ⊙ a softmax of the video over its frames.
 
-    `channels` is a multiple of 64. The causal form normalises each frame over the last 2 s, and needs the audio's `hop`.
+    `channels` is a multiple of 64. The causal form takes the softmax over the last 2 s, and needs the audio's `hop`.
     """
 
     def __init__(self, channels: int, hop: int = 4, *, causal: bool = False) -> None:

@@ -9,7 +9,7 @@ from realssa.errors import RealssaError
 from realssa.models.layers import State
 from realssa.models.lips.lipcoder import LipCoder
 from realssa.models.lips.tokeniser.paths import WIDTH, EncoderPath
-from realssa.models.lips.tokeniser.quantiser import Quantised, Quantiser
+from realssa.models.lips.tokeniser.quantiser import Quantised, Quantiser, standardiser
 from realssa.models.released import assign, read_released, renamed
 from realssa.storage.weights import hub_file
 
@@ -65,7 +65,10 @@ class DPLipCoder(LipCoder):
     def from_released(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """The encoder's part of the Dolphin checkpoint under our names. The file may lack the training state."""
         own = self.state_dict()
-        return {key: own[key] for key in _TRAINING_STATE} | renamed(tensors, "video_encoder.", _RELEASED_NAMES)
+        identity = standardiser().state_dict(prefix="quantiser.standardise.")
+        return (
+            identity | {key: own[key] for key in _TRAINING_STATE} | renamed(tensors, "video_encoder.", _RELEASED_NAMES)
+        )
 
     def load_pretrained(self) -> None:
         if not self.has_pretrained:

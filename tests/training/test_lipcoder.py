@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import realssa
+from realssa.errors import RealssaError
+from realssa.models.lips import create_lip_encoder
+from realssa.models.lips.tokeniser.attention import TaylorAttention
+from realssa.models.lips.tokeniser.quantiser import CODES, Quantiser
+from realssa.training import Request, carry_out, plan
+from realssa.training.teacher import SoundTeacher, StoredTeacher
+from tests.models.golden import error
+
+BRIEF = {"batch_size": 1, "crop_s": 0.2, "learning_rate": 3e-3}
+
+
+@given(st.integers(1, 12), st.integers(1, 30), st.integers(0, 99))
+@torch.no_grad()
+def test_taylor_attention_equals_its_quadratic_form(images, pixels, seed):
+    torch.manual_seed(seed)
+    layer, x = TaylorAttention(5, heads=3, width=2), torch.randn(images, pixels, 5)
+    query = layer.query(x).unflatten(2, (3, 2))
+    key, value = layer.key_value(x).unflatten(2, (2, 3, 2)).unbind(2)
+    s = torch.einsum("bihd,bjhd->bhij", query, key) / 2**0.5
+    weights = 1 + s + s * s / 2
+    attended = torch.einsum("bhij,bjhd->bihd", weights / weights.sum(-1, keepdim=True), value)
+    assert error(layer(x), layer.output(attended.flatten(2))) < 1e-4
+
+
+def test_the_codebook_follows_drifting_frames_and_stays_in_use():
+    torch.manual_seed(0)
+    quantiser, mixing = Quantiser(8), torch.randn(3, 8)
+    with torch.no_grad():
+        for step in range(200):
+            mixing = torch.randn(3, 8) if step == 60 else mixing
+            quantiser(torch.randn(4, 50, 3) @ mixing)
+        codebook = quantiser.codebook.clone()
+        result = quantiser.eval()(torch.randn(1, 4000, 3) @ mixing)
+    assert len(result.tokens.unique()) > 0.9 * CODES
+    assert result.commitment < 0.1
+    assert torch.equal(codebook, quantiser.codebook)
+
+
+@pytest.fixture(scope="module")
+def example(demo_set):
+    return realssa.load(demo_set, "train")[0]
+
+
+def test_a_clips_features_are_cut_where_the_example_starts(example, tmp_path):
+    target = example.recipe.target
+    path = tmp_path / f"{target.clip.key}.npy"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    np.save(path, np.arange(target.clip.samples // 640, dtype=np.float16)[:, None])
+    features = StoredTeacher.open(tmp_path).features(example)
+    assert features[:, 0].tolist() == [target.start // 640 + frame for frame in range(len(example.mouth))]
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "message"),
+    [
+        ("other", lambda frames: np.ones((frames, 4)), "no features for"),
+        (None, lambda frames: np.ones((2 * frames, 4)), "25 frames a second"),
+        (None, lambda frames: np.full((frames, 4), np.nan), "NaN"),
+        (None, lambda frames: np.ones(frames), "frames × width"),
+        (None, lambda frames: np.array([{}]), "not an array of numbers"),
+    ],
+)
+def test_bad_teacher_files_are_named(example, tmp_path, name, make, message):
+    np.save(tmp_path / f"{name or example.id}.npy", make(len(example.mouth)))
+    with pytest.raises(RealssaError, match=message):
+        StoredTeacher.open(tmp_path).features(example)
+
+
+def test_a_missing_teacher_file_is_refused_before_training(demo_set, tmp_path):
+    np.save(tmp_path / "other.npy", np.ones((5, 4)))
+    with pytest.raises(RealssaError, match="no features for"):
+        plan(Request("dp-lipcoder", demo_set, "1steps", overrides={"model.teacher": str(tmp_path)}))
+
+
+def test_the_sound_teacher_follows_the_voice(example):
+    loudness = np.log(np.square(example.target).reshape(-1, 640).mean(1) + 1e-7)
+    assert np.corrcoef(SoundTeacher().features(example).mean(1), loudness)[0, 1] > 0.7
+
+
+def test_pretraining_learns_and_its_checkpoint_serves_another_model(demo_set, tmp_path):
+    for each in (*realssa.load(demo_set, "train"), *realssa.load(demo_set, "val")):
+        np.save(tmp_path / f"{each.id}.npy", np.ones((len(each.mouth), 6), np.float32))
+    planned = plan(Request("dp-lipcoder", demo_set, "12steps", overrides=BRIEF | {"model.teacher": str(tmp_path)}))
+    item = planned.objective.cut(planned.val[0], None)
+    batch = {key: torch.tensor(value)[None] for key, value in item.items()}
+    before = planned.objective.eval().validate(batch)
+
+    run = carry_out(planned, tmp_path / "run")
+
+    assert planned.objective.eval().validate(batch)["reconstruction"] < 0.7 * before["reconstruction"]
+    assert run.progress.log[-1]["distillation"] > 0
+    overrides = {"lip_weights": str(run.checkpoint)}
+    encoder = plan(Request("tiny", demo_set, "1steps", "dp-lipcoder", overrides)).objective.model.lip_encoder
+    assert error(encoder(batch["mouth"]), planned.objective.lip_encoder(batch["mouth"])) < 1e-5
+    assert not any(parameter.requires_grad for parameter in encoder.parameters())
+    with pytest.raises(RealssaError, match="padded_on_the_past_side"):
+        plan(Request("tiny", demo_set, "1steps", "dp-lipcoder-causal", overrides))
+
+
+@pytest.mark.parametrize("name", ["dp-lipcoder", "dp-lipcoder-causal", "lipcoder", "lip-autoencoder"])
+@torch.no_grad()
+def test_each_encoder_looks_exactly_as_far_ahead_as_it_says(name):
+    torch.manual_seed(0)
+    encoder = create_lip_encoder(name).eval()
+    for key, value in encoder.named_parameters():
+        if key.endswith("excite.bias"):
+            value.zero_()
+    mouth = torch.randint(256, (1, encoder.lookahead + 2, 96, 96), dtype=torch.uint8)
+    changed = torch.cat([mouth[:, :-1], 255 - mouth[:, -1:]], 1)
+    assert (encoder(mouth) != encoder(changed)).any(2)[0, :2].tolist() == [False, True]
