@@ -112,9 +112,11 @@ def _prepare(request: Request, checkpoint: str | None, test: Dataset, out: Path)
 def _trained(request: Request, planned: Plan, out: Path) -> _Entrant:
     run = carry_out(planned, out / planned.identity.folder_name)
     planned.objective.cpu()
-    options = ["--budget", str(run.exact_budget), "--seed", str(request.seed)]
+    options = ["--budget", str(run.exact_budget), "--seed", str(request.seed), "--device", planned.devices.kind]
     if not models.is_users(request.model):
         options += ["--lip-encoder", run.identity.settings["lip_encoder"]]
+    rounding = {"threads": run.progress.threads} if planned.devices.kind == "cpu" else {}
+    request = replace(request, overrides={**request.overrides, **rounding, "devices": planned.devices.size})
     return _Entrant(models.load(request.model, run.checkpoint), run, run.folder, _command(request, *options))
 
 
@@ -203,6 +205,7 @@ def _provenance(trained: TrainedRun | None) -> dict[str, Any]:
             "training": identity.recipe,
             "exact_budget": str(trained.exact_budget),
             "selected_step": progress.best_step or progress.steps,
+            "threads": progress.threads,
             "cpu_s": round(progress.cpu_seconds, 1),
         },
     }

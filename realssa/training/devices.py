@@ -23,9 +23,8 @@ class Devices(NamedTuple):
         return torch.device("cpu" if self.kind == "cpu" else f"cuda:{self.indices[0]}")
 
     def __str__(self) -> str:
-        if self.kind == "cuda":
-            return f"{self.size} × {torch.cuda.get_device_name(self.first)}"
-        return f"cpu ({torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)})"
+        name = "cpu" if self.kind == "cpu" else torch.cuda.get_device_name(self.first)
+        return name if self.size == 1 else f"{self.size} × {name}"
 
 
 def choose_devices(device: str = "auto", count: int | None = None) -> Devices:

@@ -47,7 +47,7 @@ def fit(plan: Plan, folder: Path) -> None:
     fitting = Fitting(plan, folder)
     if steps := fitting.progress.steps:
         console.print(f"Resuming from step {steps:,}.")
-    several = plan.devices.size > 1
+    several, threads = plan.devices.size > 1, torch.get_num_threads()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="lightning")
         trainer = pl.Trainer(
@@ -77,6 +77,8 @@ def fit(plan: Plan, folder: Path) -> None:
             if found:
                 raise RealssaError(message.strip()) from None
             raise
+        finally:
+            torch.set_num_threads(threads)
 
 
 class Fitting(pl.LightningModule):
@@ -87,7 +89,6 @@ class Fitting(pl.LightningModule):
         self.objective, self.plan, self.folder = plan.objective.train(), plan, folder
         self.progress, self._saved = read_state(folder)
         self.progress.planned = self.progress.planned or plan.budget.planned
-        self.progress.device = str(plan.devices)
         self.step_crops = plan.recipe.batch_size * plan.devices.size
         self.epoch_steps = math.ceil(plan.recipe.epoch_crops / self.step_crops)
         self._crops = Crops(plan.train, self.objective.cut, plan.identity.seed, plan.recipe.mixing == "fresh")
@@ -99,10 +100,11 @@ class Fitting(pl.LightningModule):
             self.objective.load_state_dict(self._saved["weights"])
 
     def _loader(self, items: Any, indices: Any, batch_size: int) -> DataLoader:
-        loaders = self.plan.recipe.loaders
+        loaders, threads = self.plan.recipe.loaders, self.plan.recipe.threads
         if loaders is None:
             cores = joblib.cpu_count() // self.plan.devices.size
-            loaders = cores // 4 if self.device.type == "cpu" else min(cores - 1, 12)
+            on_cpu = min(cores - threads, 2) if threads else cores // 4
+            loaders = on_cpu if self.device.type == "cpu" else min(cores - 1, 12)
         return DataLoader(
             items,
             batch_sampler=BatchSampler(indices, batch_size, drop_last=False),
@@ -140,6 +142,8 @@ class Fitting(pl.LightningModule):
         return optimizer
 
     def on_train_start(self) -> None:
+        torch.set_num_threads(self.plan.recipe.threads or torch.get_num_threads())
+        self.progress.device, self.progress.threads = str(self.plan.devices), torch.get_num_threads()
         self._clocks = (time.monotonic(), time.process_time())
         self._first_step, self._saved_at_s, self._saved = self.progress.steps, self.progress.seconds, {}
 
@@ -252,7 +256,9 @@ class Fitting(pl.LightningModule):
         }
         write_state(folder, progress, tensors)
         latest = progress.log[-1] if progress.log else {}
-        shown = "".join(f", {name} {latest[name]:.3f}" for name in ("loss", "si_snri", "val_loss", "val_si_snri") if name in latest)
+        shown = "".join(
+            f", {name} {latest[name]:.3f}" for name in ("loss", "si_snri", "val_loss", "val_si_snri") if name in latest
+        )
         self._say(f"Step {progress.steps:,} after {spoken(progress.seconds)}{shown}")
 
 

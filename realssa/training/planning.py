@@ -86,7 +86,7 @@ def plan(request: Request) -> Plan:
         objective.check(data)
     identity = Identity(
         model=name,
-        recipe=recipe.model_dump(exclude={"loaders"}) | {"devices": devices.size},
+        recipe=recipe.model_dump(exclude={"loaders", "threads"}) | {"devices": devices.size},
         data=train.fingerprint,
         seed=request.seed,
         budget=str(budget),

@@ -39,6 +39,7 @@ class TrainingRecipe(Strict):
     precision: Literal["fp32", "bf16", "fp16"] = "fp32"
     speedup: Literal["none", "graphs", "compiled"] = "none"
     devices: Count | None = None
+    threads: int | None = Field(None, ge=1, le=1024)
     loaders: int | None = Field(None, ge=0, le=256)
 
     @field_validator("optimizer", "loss", "mixing", "precision", "speedup", mode="before")

@@ -31,6 +31,7 @@ class Progress(pydantic.BaseModel):
     seconds: float = 0.0
     cpu_seconds: float = 0.0
     device: str = ""
+    threads: int | None = None
     finished: bool = False
     model_file_sha256: str = ""
     log: list[dict[str, float]] = []

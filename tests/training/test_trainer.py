@@ -16,7 +16,7 @@ from realssa.storage.atomic import sole_writer
 from realssa.training import Request, carry_out, plan, planning
 from realssa.training.separation import Separation, collate
 
-SMALL = {"hidden": 16, "crop_s": 0.4, "batch_size": 2, "mixing": "stored", "precision": "fp32"}
+SMALL = {"hidden": 16, "crop_s": 0.4, "batch_size": 2, "loaders": 0}
 USERS = "tests.training.users"
 
 
