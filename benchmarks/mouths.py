@@ -37,10 +37,10 @@ def ours(clip: Path) -> int:
 
 def every_frame(clip: Path) -> int:
     from realssa.media.faces import Square, cut, face_finder
-    from realssa.media.video import pictures
+    from realssa.media.video import Film
 
     finder, crops = face_finder(), []
-    for picture in pictures(clip, "rgb24"):
+    for picture in Film(clip).pictures("rgb24"):
         if face := finder.locate(picture, finder.detect(picture, 640)[0]):
             crops.append(cut(picture, Square(face.mouth, 96 * face.step), 96))
     return len(crops)
@@ -70,13 +70,13 @@ def centre_errors_px(clip: Path) -> np.ndarray:
     """How far key frames and optical flow put the mouth from where landmarks on every frame do, in crop pixels."""
     from realssa.media.cropping import refined
     from realssa.media.tracks import KEY_EVERY, follow_faces, mouth_path
-    from realssa.media.video import pictures
+    from realssa.media.video import Film
 
-    images = list(pictures(clip, "rgb24"))
+    images = list(Film(clip).pictures("rgb24"))
     exact, quick = (
         mouth_path(follow_faces(images[::every], every, small_too=False), len(images)) for every in (1, KEY_EVERY)
     )
-    centre = np.array([centre for _, centre, _, _ in refined(pictures(clip, "gray"), quick)])
+    centre = np.array([centre for _, centre, _, _ in refined(Film(clip).pictures("gray"), quick)])
     return np.abs((centre - exact.centre) / exact.step)
 
 

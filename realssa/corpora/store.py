@@ -96,7 +96,7 @@ class Store:
         """Keep the clip as 16-bit samples at full scale. The floats wait on disk until their peak is known."""
         self._require_unchanged(clip)
         with atomic_path(Path(self._cached(clip, "pcm"))) as temporary, temporary.open("wb") as out:
-            with tempfile.SpooledTemporaryFile(_COPY_BYTES, dir=temporary.parent) as floats:
+            with tempfile.SpooledTemporaryFile(_COPY_BYTES, dir=str(self.cache)) as floats:
                 peak = 0.0
                 for block in self.files.audio_blocks(clip.audio):
                     peak = max(peak, float(np.abs(block).max(initial=0)))

@@ -44,7 +44,7 @@ def read_transcript(path: Path) -> tuple[str, list[Word]]:
 
 
 def plain(text: str) -> str:
-    return " ".join(_MARK.sub(" ", text).split())
+    return " ".join(_MARK.sub(" ", text).replace("’", "'").split())
 
 
 def _words(rows: list[tuple[str, str, str]], units_per_s: int) -> list[Word]:

@@ -81,7 +81,8 @@ def _level(voice: Iterable[Audio], mixture: Iterable[Audio]) -> float:
     shared, energy, peak = 0.0, 0.0, 0.0
     for block, heard in zip(voice, in_blocks(mixture, SAMPLE_RATE), strict=True):
         said = block.astype(np.float64)
-        shared, energy, peak = shared + said @ heard, energy + said @ said, max(peak, np.abs(said).max())
+        shared, energy = shared + float(said @ heard), energy + float(said @ said)
+        peak = max(peak, float(np.abs(said).max()))
     if not math.isfinite(energy):
         raise RealssaError("The model's output holds NaN or infinity. Check the checkpoint.")
     return float(np.clip(shared / energy, -_PEAK / peak, _PEAK / peak)) if energy else 1.0

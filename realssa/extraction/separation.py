@@ -58,7 +58,7 @@ def _matched_gain(before: Audio, after: Audio, last_gain: float) -> float:
     old, new = before.astype(np.float64), after.astype(np.float64)
     if not old @ new:
         return last_gain
-    agreement = (old @ new) ** 2 / ((old @ old) * (new @ new))
+    agreement = float((old @ new) ** 2 / ((old @ old) * (new @ new)))
     log_ratio, doubt = agreement * np.log((old @ old) / (new @ new)) / 2, np.sqrt(max(1 / agreement - 1, 0))
     sign = np.sign(old @ new if agreement > 0.25 else last_gain)
     return float(sign * np.exp(log_ratio - np.clip(log_ratio, -doubt, doubt)))

@@ -28,7 +28,8 @@ def cropped_blocks(pictures: Iterable[Image], path: MouthPath, before: Mouth) ->
 def refined(pictures: Iterable[Image], path: MouthPath) -> Iterator[tuple[Image, complex, complex, bool]]:
     """Each picture with its values of `path`, the centre corrected by optical flow."""
     for key, run in enumerate(_key_to_key(pictures)):
-        centre, step, seen = (values[key * KEY_EVERY :][: len(run)] for values in path)
+        span = slice(key * KEY_EVERY, key * KEY_EVERY + len(run))
+        centre, step, seen = path.centre[span], path.step[span], path.seen[span]
         if len(run) > 1 and seen.all():
             centre = centre + step * _offsets(run, centre, step)
         yield from zip(run[:KEY_EVERY], centre, step, seen, strict=False)

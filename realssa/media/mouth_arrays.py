@@ -29,7 +29,7 @@ def array_blocks(source: Source) -> Iterator[Mouth]:
     """The frames of an array file, half a minute at a time."""
     try:
         with ExitStack() as stack:
-            file = source if isinstance(source, Member) else stack.enter_context(source.open("rb"))
+            file: IO[bytes] = source if isinstance(source, Member) else stack.enter_context(source.open("rb"))
             file.seek(0)
             suffix = Path(str(source)).suffix.lower()
             if suffix == ".npz":

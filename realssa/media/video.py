@@ -61,11 +61,6 @@ class Film:
                     given += 1
 
 
-def pictures(source: Source, colour: Literal["gray", "rgb24"]) -> Iterator[Image]:
-    """One pass over a video's pictures."""
-    return Film(source).pictures(colour)
-
-
 def _end_s(container: InputContainer, stream: VideoStream) -> float:
     origin, period_s, tick_s = origin_s(container), nominal_period_s(stream), float(stream.time_base or 0)
     end_s = 0.0

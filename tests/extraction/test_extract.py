@@ -14,7 +14,7 @@ from realssa.extraction import extract_voice
 from realssa.extraction.separation import Second, separate
 from realssa.media.audio import read_audio
 from realssa.media.mouths import read_mouths
-from realssa.media.video import pictures
+from realssa.media.video import Film
 from realssa.models import create, save
 from tests.media.making import RATE, flat, grid_pictures, lag, noise, write_sound, write_video
 
@@ -145,7 +145,7 @@ def test_video_output_keeps_the_picture_and_its_timing(tmp_path, name, settings,
     images = list(np.random.default_rng(0).integers(0, 256, (30, 96, 96, 3), dtype=np.uint8))
     video = write_video(tmp_path / name, images, 5 + np.arange(30) / 25, noise(1.2), **{"sound_at_s": 5} | settings)
     extract_voice(Echo(), video, tmp_path / out)
-    before, after = (np.stack(list(pictures(path, "rgb24"))) for path in (video, tmp_path / out))
+    before, after = (np.stack(list(Film(path).pictures("rgb24"))) for path in (video, tmp_path / out))
     np.testing.assert_array_equal(after, before)
     assert abs(lag(read_audio(tmp_path / out), read_audio(video))) <= 16
 
@@ -153,7 +153,9 @@ def test_video_output_keeps_the_picture_and_its_timing(tmp_path, name, settings,
 def test_grids_mpeg_goes_into_mp4(tmp_path, shared):
     video = shared / "data/grid/s2/swwp2s.mpg"
     extract_voice(Echo(), video, tmp_path / "v.mp4")
-    np.testing.assert_array_equal(*(np.stack(list(pictures(path, "gray"))) for path in (video, tmp_path / "v.mp4")))
+    np.testing.assert_array_equal(
+        *(np.stack(list(Film(path).pictures("gray"))) for path in (video, tmp_path / "v.mp4"))
+    )
     assert lag(read_audio(tmp_path / "v.mp4"), read_audio(video)) == 0
     with av.open(str(tmp_path / "v.mp4")) as container:
         assert [stream.type for stream in container.streams] == ["video", "audio"]

@@ -5,7 +5,7 @@ import pytest
 
 from realssa.media.audio import read_audio
 from realssa.media.mouths import count_frames, read_mouths
-from realssa.media.video import pictures
+from realssa.media.video import Film
 from tests.media.making import RATE, flat, lag, noise, write_video
 
 LEVELS_PER_S = 100
@@ -38,7 +38,7 @@ def test_a_variable_rate_follows_the_timestamps(tmp_path):
 def test_a_long_video_does_not_drift(tmp_path):
     times_s = np.arange(6000) * 1001 / 30_000
     path = write_video(tmp_path / "a.mp4", flat(255 * (times_s >= 199), (16, 16)), times_s)
-    assert abs(np.argmax([picture[0, 0] > 128 for picture in pictures(path, "gray")]) - 199 * 25) <= 1
+    assert abs(np.argmax([picture[0, 0] > 128 for picture in Film(path).pictures("gray")]) - 199 * 25) <= 1
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts"])

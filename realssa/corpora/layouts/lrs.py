@@ -84,7 +84,7 @@ def _twin(tree: Tree, file: str, match: re.Match[str], folder: str, suffix: str)
 
 def _av_hubert_texts(root: Path) -> dict[str, str]:
     """Transcripts by id. The paths in the .tsv files are those of another machine, and are not used."""
-    texts = {}
+    texts: dict[str, str] = {}
     pairs = [(root / "file.list", root / "label.list", 0)]
     pairs += [(table, table.with_suffix(".wrd"), 1) for table in sorted(root.glob("*_data/*.tsv"))]
     for names, words, header in pairs:
