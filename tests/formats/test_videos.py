@@ -74,6 +74,12 @@ def test_a_sound_file_beside_a_video_or_ready_frames_is_its_sound(tmp_path):
     b.assert_holds(realssa.load(tmp_path), truth)
 
 
+def test_a_voice_extracted_beside_its_video_is_not_taken_for_the_recording(tmp_path):
+    truth = b.videos(tmp_path, ["talk.mkv", "my reference.mkv"])
+    b.put(tmp_path / "talk.wav", b.wav(truth["talk"]["mixture"] / 2))
+    b.assert_holds(realssa.load(tmp_path), truth)
+
+
 def test_two_videos_of_one_name_are_refused(tmp_path):
     b.videos(tmp_path, ["a.mkv", "a.mp4"])
     with pytest.raises(RealssaError, match="the item a twice"):

@@ -40,7 +40,8 @@ class Item:
 
     def signals(self) -> dict[str, Audio]:
         """Channels × samples by file: `mixture`, `target`, `near0`, `near1` and so on, all within 16 bits' range."""
-        example, signals = self.example, {}
+        example = self.example
+        signals: dict[str, Audio] = {}
         for stem in self.stems:
             if stem == "near":
                 signals |= {f"near{talker}": signal for talker, signal in enumerate(example.near)}

@@ -99,7 +99,7 @@ class ForeignSet(Dataset):
         self._rows = pa.concat_tables(labelled, promote_options="permissive")
 
     @cached_property
-    def table(self) -> "pd.DataFrame":  # type: ignore[override]
+    def table(self) -> "pd.DataFrame":
         return self._rows.select([name for name in self._rows.column_names if name[0] != "_"]).to_pandas()
 
     @cached_property

@@ -4,17 +4,19 @@ import posixpath
 import re
 from pathlib import Path
 
+from realssa.corpora.layouts.base import Entry
 from realssa.corpora.layouts.plain import clip_entry
 from realssa.corpora.transcripts import read_transcript
 from realssa.corpora.tree import ARRAYS, SOUNDS, VIDEOS, Tree, without_suffix
 from realssa.datasets.foreign.base import Listing
 from realssa.datasets.foreign.recordings import recorded_listing
 from realssa.errors import RealssaError
+from realssa.media.containers import opened
 from realssa.storage.names import Names
 from realssa.storage.terminal import console
 from realssa.storage.transcripts import read_transcripts
 
-_ENROLMENT = re.compile(r"(?:^|[/._ -])(?:enroll?(?:ments?)?|references?)(?=$|/)", re.IGNORECASE)
+_ENROLMENT = re.compile(r"(?:^|[/._ -])enroll?(?:ments?)?(?=$|/)|(?:^|/)references?(?=/)", re.IGNORECASE)
 _TRANSCRIPTS = re.compile(r"transcript(?:ion)?s?(?:\.\w+)?", re.IGNORECASE)
 
 
@@ -35,11 +37,20 @@ def listing(name: str, root: Path) -> Listing | None:
             "id": key, "scene": "real", "recording": key, "part": 0,
             "text": listed.get(key) or (read_transcript(root / clip.transcript)[0] if clip.transcript else ""),
             "target_speaker": key.partition("/")[0] if "/" in key else "",
-            "_sounds": [str(root / file) for file in (clip.audio, voice) if file], "_faces": [str(root / clip.video)],
+            "_sounds": [str(root / file) for file in (_sound(root, clip), voice) if file],
+            "_faces": [str(root / clip.video)],
         })  # fmt: skip
     if unused:
         console.print(f"{len(unused)} enrolment files are used by no video, such as {root / min(unused)}.")
     return recorded_listing(name, rows)
+
+
+def _sound(root: Path, clip: Entry) -> str:
+    """A video's own sound comes first: a sound file of the same name may well be the voice extracted from it."""
+    if clip.audio == clip.key or not clip.key.lower().endswith(VIDEOS):
+        return clip.audio
+    with opened(root / clip.key) as container:
+        return clip.key if container.streams.audio else clip.audio
 
 
 def _is_enrolment(file: str) -> bool:
