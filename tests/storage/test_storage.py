@@ -2,6 +2,8 @@ import hashlib
 import os
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from realssa import RealssaError
 from realssa.storage.atomic import atomic_path, write_atomically
@@ -24,6 +26,13 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding, text):
     (tmp_path / "a").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     assert read_text(tmp_path / "a") == text
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")))
+@example("a,−7.25")
+def test_valid_utf8_is_never_taken_for_anything_else(tmp_path_factory, text):
+    (path := tmp_path_factory.getbasetemp() / "utf8.txt").write_bytes(text.encode())
+    assert read_text(path) == text
 
 
 def test_overrides_are_typed_and_nested():
