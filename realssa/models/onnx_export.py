@@ -8,7 +8,7 @@ once for each step of the cycle, and a `phase` in the state picks the branch. Th
 import hashlib
 import io
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,7 @@ from realssa.units import MOUTH_PX, SAMPLES_PER_FRAME
 FORMAT_VERSION = 1
 _OPSET = 17
 _MOST_PHASES = 64
+Slot = tuple[tuple[nn.Module, int], str]
 
 
 def export_onnx(model: nn.Module, path: Path | str) -> None:
@@ -73,11 +74,10 @@ def _front(
         return with_past(audio, lag * SAMPLES_PER_FRAME, memory)[:, : SAMPLES_PER_FRAME + lookahead], lips
 
     state, inputs = State(), _step_inputs()
-    front(*inputs.values(), state)
-    carried = _tensors(state, "front")
-    outputs = ["sound", "lips", *(f"next_{name}" for name in carried)]
-    nodes = _traced(model, front, inputs, state, "front", outputs, weights, "front/")
-    return nodes, carried
+    front(inputs["audio"], inputs["mouth"], inputs["present"], state)
+    names = {slot: f"front_{index}" for index, slot in enumerate(_tensors(state))}
+    nodes = _traced(_Pure(model, front, state), inputs, ["sound", "lips"], names, weights, "")
+    return nodes, {names[slot]: value for slot, value in _tensors(state).items()}
 
 
 def _branches(
@@ -92,55 +92,53 @@ def _branches(
     def separate(sound: Tensor, lips: Tensor, state: State) -> tuple[Tensor]:
         return (model.separate(sound[:, lookahead:] if state.memories else sound, lips, state),)
 
-    probe = State()
-    separate(*inputs.values(), probe)
-    carried = _tensors(probe, "state")
-
-    def outputs(phase: int) -> list[str]:
-        return [f"{phase}/voice", *(f"{phase}/next_{name}" for name in carried)]
-
-    branches = [
-        [_constant(outputs(phase)[0], np.zeros((1, SAMPLES_PER_FRAME), np.float32))]
-        + [
-            helper.make_node("Identity", [name], [output])
-            for name, output in zip(carried, outputs(phase)[1:], strict=True)
-        ]
-        for phase in range(lag)
-    ]
-    state, phases = State(), dict[tuple[int, ...], int]()
-    while _counters(state) not in phases:
-        phase = phases[_counters(state)] = len(branches)
-        if phase > _MOST_PHASES:
-            raise RealssaError(f"This model's strides repeat only after over {_MOST_PHASES} frames. Lower its depth.")
-        branches.append(_traced(model, separate, inputs, state, "state", outputs(phase), weights, f"{phase}/"))
-    for phase, following in enumerate([*range(1, len(branches)), phases[_counters(state)]]):
-        branches[phase].insert(0, _constant(f"{phase}/next_phase", np.array(following, np.int64)))
-    return branches, carried
+    state, phases, carried = State(), dict[tuple[Any, ...], int](), dict[Slot, Tensor]()
+    while _signature(state) not in phases:
+        if len(phases) == _MOST_PHASES:
+            raise RealssaError(f"This model's strides repeat only after over {_MOST_PHASES} frames. Shorten them.")
+        phases[_signature(state)] = lag + len(phases)
+        separate(inputs["sound"], inputs["lips"], state.next_chunk())
+        carried |= _tensors(state)
+    successors = [*range(1, lag + len(phases)), phases[_signature(state)]]
+    names, pure = {slot: f"state_{index}" for index, slot in enumerate(carried)}, _Pure(model, separate, State())
+    branches = []
+    for phase, successor in enumerate(successors):
+        if phase < lag:
+            nodes = [_constant(f"{phase}/voice", np.zeros((1, SAMPLES_PER_FRAME), np.float32))]
+        else:
+            nodes = _traced(pure, inputs, ["voice"], names, weights, f"{phase}/")
+        unused = [name for slot, name in names.items() if slot not in _tensors(pure.state)]
+        nodes += [helper.make_node("Identity", [name], [f"{phase}/next_{name}"]) for name in unused]
+        branches.append([*nodes, _constant(f"{phase}/next_phase", np.array(successor, np.int64))])
+    return branches, {names[slot]: value for slot, value in carried.items()}
 
 
-def _slots(state: State) -> Iterator[tuple[dict[str, Any], str]]:
-    """Where the state keeps tensors, in an order that is the same at every step."""
-    for memory in state.memories.values():
-        yield from ((memory, key) for key in sorted(memory) if isinstance(memory[key], Tensor))
+def _entries(state: State) -> dict[Slot, Any]:
+    return {(call, key): value for call, memory in state.memories.items() for key, value in memory.items()}
 
 
-def _tensors(state: State, stem: str) -> dict[str, Tensor]:
-    return {f"{stem}_{index}": memory[key] for index, (memory, key) in enumerate(_slots(state))}
+def _tensors(state: State) -> dict[Slot, Tensor]:
+    return {slot: value for slot, value in _entries(state).items() if isinstance(value, Tensor)}
 
 
-def _counters(state: State) -> tuple[int, ...]:
-    return tuple(value for memory in state.memories.values() for value in memory.values() if isinstance(value, int))
+def _signature(state: State) -> tuple[Any, ...]:
+    """Everything that a trace takes as constant."""
+    return tuple(value.shape if isinstance(value, Tensor) else value for value in _entries(state).values())
 
 
 class _Exportable(TorchFunctionMode):
-    """Makes shapes constants of the trace, and swaps two operations that the exporter cannot translate."""
+    """Makes shapes constants of the trace, and swaps the operations that the exporter cannot translate."""
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function == Tensor.mT.__get__:  # type: ignore[attr-defined]
+            return args[0].transpose(-1, -2)
         if function is Tensor.unfold:
             x, axis, length, hop = args
             index = np.arange(0, int(x.shape[axis]) - length + 1, hop)[:, None] + np.arange(length)
             return x[(slice(None),) * axis + (torch.from_numpy(index),)].movedim(axis + 1, x.dim())
         result = (Tensor.index_copy if function is Tensor.index_copy_ else function)(*args, **(kwargs or {}))
+        if isinstance(result, Tensor) and not int(result.numel()):  # reshaping these can crash the exporter
+            return torch.zeros(tuple(map(int, result.shape)), dtype=result.dtype)
         return tuple(map(int, result)) if isinstance(result, torch.Size) else result
 
 
@@ -152,31 +150,29 @@ class _Pure(nn.Module):
         self.model, self.function, self.state = model, function, state
 
     def forward(self, inputs: list[Tensor], carried: list[Tensor]) -> tuple[Tensor, ...]:
-        for (memory, key), value in zip(_slots(self.state), carried, strict=True):
-            memory[key] = value
+        for (call, key), value in zip(_tensors(self.state), carried, strict=True):
+            self.state.memories[call][key] = value
         with _Exportable():
             results = self.function(*inputs, self.state.next_chunk())
-        return *results, *(memory[key] for memory, key in _slots(self.state))
+        return *results, *_tensors(self.state).values()
 
 
 def _traced(
-    model: nn.Module,
-    function: Callable[..., Sequence[Tensor]],
+    pure: _Pure,
     inputs: dict[str, Tensor],
-    state: State,
-    stem: str,
-    outputs: list[str],
+    results: list[str],
+    slots: dict[Slot, str],
     weights: dict[str, TensorProto],
     prefix: str,
 ) -> list[NodeProto]:
-    """One call as ONNX nodes with inner names under `prefix`. Its weights join `weights`, named by content."""
-    carried, file = _tensors(state, stem), io.BytesIO()
+    """One call as ONNX nodes, whose outputs are named after `prefix`. Its weights join `weights`, named by content."""
+    carried, file = _tensors(pure.state), io.BytesIO()
     arguments = (list(inputs.values()), [value.clone() for value in carried.values()])
-    given = [*inputs, *carried]
+    given = [*inputs, *(slots[slot] for slot in carried)]
+    options: dict[str, Any] = {"f": file, "opset_version": _OPSET, "dynamo": False}
     with warnings.catch_warnings(action="ignore"):  # that shapes become constants, which is the intent
-        pure = _Pure(model, function, state).eval()
-        options: dict[str, Any] = {"f": file, "opset_version": _OPSET, "dynamo": False}
-        torch.onnx.export(pure, arguments, input_names=given, do_constant_folding=False, **options)
+        torch.onnx.export(pure.eval(), arguments, input_names=given, do_constant_folding=False, **options)
+    outputs = [prefix + name for name in (*results, *(f"next_{slots[slot]}" for slot in _tensors(pure.state)))]
     graph = onnx.load_from_string(file.getvalue()).graph
     names = {name: name for name in ["", *given]}
     for weight in graph.initializer:
@@ -185,10 +181,10 @@ def _traced(
         weights[weight.name] = weight
     for node in graph.node:
         node.name = ""
-        node.input[:] = [names.get(name, prefix + name) for name in node.input]
-        node.output[:] = [names.get(name, prefix + name) for name in node.output]
-    results = (names.get(result.name, prefix + result.name) for result in graph.output)
-    return [*graph.node, *(helper.make_node("Identity", [a], [b]) for a, b in zip(results, outputs, strict=True))]
+        node.input[:] = [names.get(name, f"{prefix}~{name}") for name in node.input]
+        node.output[:] = [names.get(name, f"{prefix}~{name}") for name in node.output]
+    values = (names.get(result.name, f"{prefix}~{result.name}") for result in graph.output)
+    return [*graph.node, *(helper.make_node("Identity", [a], [b]) for a, b in zip(values, outputs, strict=True))]
 
 
 def _switch(branches: list[list[NodeProto]], first: int, results: list[str], prefix: str = "") -> list[NodeProto]:

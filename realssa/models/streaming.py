@@ -44,6 +44,12 @@ def streaming_copy(model: nn.Module) -> tuple[Extractor, int]:
     return copy.deepcopy(model).eval().requires_grad_(False), _filterbanks(model)[0].lookahead
 
 
+def _shorten_calls(frozen: nn.Module) -> None:
+    """A chunk calls some 400 layers. Without hooks to serve, skip `nn.Module`'s slow look-ups and call path."""
+    for layer in frozen.modules():
+        vars(layer).update(layer._parameters, **layer._buffers, **layer._modules, _compiled_call_impl=layer.forward)
+
+
 class Stream:
     """One stream through a causal model. Together, the samples it returns are the model's output for the whole clip.
 
@@ -59,6 +65,7 @@ class Stream:
     def __init__(self, model: nn.Module) -> None:
         self._model, self._lookahead = streaming_copy(model)
         self._model.lip_encoder.specialise_for_streaming()
+        _shorten_calls(self._model)
         self._like = next(self._model.parameters())
         waiting = max(self._model.lip_encoder.lookahead * SAMPLES_PER_FRAME, self._lookahead)
         self.delay_samples = waiting + SAMPLES_PER_FRAME

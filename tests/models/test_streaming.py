@@ -140,7 +140,10 @@ def test_models_that_cannot_stream_are_refused_by_name(name, changes, reason):
     assert models.why_not_streaming(model) == str(refusal.value)
 
 
-@pytest.mark.parametrize(("name", "changes"), [("tiny", {"lip_encoder": "resnet"}), ("falcon", {"depth": 2})])
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [("tiny", {"lip_encoder": "resnet"}), ("falcon", {}), ("av-dprnn", {"blocks": 1, "chunk_hop": 64})],
+)
 def test_the_onnx_step_gives_the_same_samples(name, changes, tmp_path):
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime

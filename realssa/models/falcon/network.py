@@ -60,7 +60,7 @@ class Falcon(Extractor):
         encoder, decoder = self.encoder.weight, self.decoder.weight
         encoder[:, :2] *= 0.1
         encoder[:, 2] *= 2
-        decoder *= 0.02
+        decoder.mul_(0.02)
         for part, channels in enumerate((carriers, carriers + half)):
             encoder[channels] = 0
             encoder[channels, part, -1, 1] = 0.2

@@ -64,7 +64,7 @@ def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """A `weight` with gaps, such as a slice, would go to oneDNN's reference kernel, which is 1,000 times slower."""
     if not weight.T.is_contiguous():
         weight = weight.contiguous()
-    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
 
 
 class PReLU(nn.PReLU):
@@ -126,7 +126,8 @@ class PackedConv(nn.Module):
         self.bias = fused.bias
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.ops.mkldnn._convolution_pointwise(x, self.filters, self.bias, *self.geometry, "none", [], "")
+        convolve = torch.ops.mkldnn._convolution_pointwise.default
+        return convolve(x, self.filters, self.bias, *self.geometry, "none", [], "")
 
 
 class WideDepthwise(torch.autograd.Function):
