@@ -1,15 +1,19 @@
 """Users' text files in, and users' text out as text."""
 
+import codecs
 from pathlib import Path
-
-from bs4.dammit import UnicodeDammit
 
 from realssa.errors import RealssaError
 
 
 def read_text(path: Path) -> str:
     """The text of a file in Unicode or Windows-1252, without a byte-order mark and with `\\n` line ends."""
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    from bs4.dammit import UnicodeDammit
+
+    content = path.read_bytes()
+    if content == codecs.BOM_UTF16_LE:
+        return ""
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
     if text is None or "\0" in text:
         raise RealssaError(f"{path} is not a text file. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
