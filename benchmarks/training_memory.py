@@ -1,4 +1,4 @@
-"""Tensor memory and CPU time of one training step of each model, at full size, under its default recipe.
+"""Tensor memory of one training step of each model, at full size, under its default recipe.
 
     python benchmarks/training_memory.py [NAME...] [--seconds 0.32 | --whole]
 
@@ -8,7 +8,6 @@ The lip encoder is left out: in training it is frozen and its features are cache
 """
 
 import argparse
-import time
 
 import torch
 
@@ -28,17 +27,11 @@ def measure(name: str, seconds: float | None) -> str:
     weights = [weight for key, weight in model.named_parameters() if not key.startswith("lip_encoder.")]
     for weight in weights:
         weight.grad = torch.zeros_like(weight)
-    run, used = models.accelerate(model), []
-
-    def step() -> None:
-        start = time.process_time()
-        run.outputs(mixture, lips).estimate.square().mean().backward()
-        used.append(time.process_time() - start)
-
-    activations = peak_bytes(step, torch.device("cpu"))
+    run = models.accelerate(model)
+    activations = peak_bytes(lambda: run.outputs(mixture, lips).estimate.square().mean().backward(), mixture.device)
     scale = recipe.batch_size * recipe.crop_frames / (batch * frames)
     total_gb = (scale * activations + COPIES_OF_WEIGHTS * tensor_bytes(weights)) / 1e9
-    return f"| {name} | {recipe.batch_size} × {recipe.crop_s:g} s | {total_gb:.1f} | {scale * used[0]:.0f} |"
+    return f"| {name} | {recipe.batch_size} × {recipe.crop_s:g} s | {total_gb:.1f} |"
 
 
 if __name__ == "__main__":
@@ -47,6 +40,6 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=0.32)
     parser.add_argument("--whole", action="store_true")
     options = parser.parse_args()
-    print("| Model | Batch | GB | CPU seconds, first step |\n|---|---|---|---|")
+    print("| Model | Batch | GB |\n|---|---|---|")
     for name in options.names:
         print(measure(name, None if options.whole else options.seconds), flush=True)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional
 
-from realssa.models.layers import LSTM, Chain, Filterbank, State
+from realssa.models.layers import LSTM, Chain, Conv, Filterbank, GlobalNorm, State
 from realssa.models.layers.axes import AlongBins, AlongTime
 from realssa.models.layers.concatenation import Concatenation
 from realssa.models.layers.dual_path import DualPath
@@ -151,6 +151,23 @@ def test_concatenation_is_one_linear_map(causal):
     audio, video = torch.randn(2, 12, 3), torch.randn(2, 3, 5)
     fast = video.repeat_interleave(4, 1) if causal else functional.interpolate(video.mT, 12, mode="linear").mT
     torch.testing.assert_close(layer(audio, video), layer.linear(torch.cat([audio, fast], 2)))
+
+
+@given(frames=st.integers(128, 140), dilation=st.sampled_from([2, 3, 128]), causal=st.booleans())
+def test_large_dilated_filters_and_their_gradients(frames, dilation, causal):
+    layer = Conv(512, 512, 3, dilation=dilation, groups=512, causal=causal)
+    x = torch.randn(1, frames, 512, requires_grad=True)
+    padded = functional.pad(x.mT, (2 * dilation, 0) if causal else (dilation, dilation))
+    expected = functional.conv1d(padded, layer.weight, layer.bias, dilation=dilation, groups=512).mT
+    ours, theirs = ((y, *torch.autograd.grad(y, [x, *layer.parameters()], x)) for y in (layer(x), expected))
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(2, 60_000, 16), (2, 100, 65, 16)])
+def test_large_global_norm_keeps_its_precision(shape):
+    x = torch.randn(shape) + 3
+    expected = functional.layer_norm(x.double(), shape[1:], eps=1e-8)
+    torch.testing.assert_close(GlobalNorm(16)(x).double(), expected, atol=1e-3, rtol=0)
 
 
 def test_position_code_values():

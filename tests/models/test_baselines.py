@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from realssa.benchmark.profiler.macs import count_macs
 from realssa.errors import RealssaError
-from realssa.models import Stream, create, load, save
+from realssa.models import Stream, create, entry, load, save
 from realssa.models.layers import plain_layers
+from realssa.training.recipe import TrainingRecipe
 from realssa.units import SAMPLE_RATE, SAMPLES_PER_FRAME
 from tests.models.baseline_cases import CAUSAL, OFFLINE, REDUCED, disturbed, inputs, reduced
 
@@ -47,6 +48,7 @@ def test_full_size_is_the_authors(name):
         model = create(name)
     assert sum(value.numel() for value in separator_parameters(model).values()) == MEASURED[name][0]
     assert model.causal == (name in CAUSAL)
+    assert TrainingRecipe(**entry(name).training).learning_rate == (1.5e-4 if "former" in name else 1e-3)
 
 
 @pytest.mark.parametrize("name", [*CAUSAL, "rtfsnet-offline", "iianet", "av-tdanet"])
@@ -134,6 +136,11 @@ def test_recomputing_changes_no_gradient_and_every_parameter_has_one(name):
 
 
 @pytest.mark.parametrize("name", REDUCED)
+def test_trains_on_one_item_of_one_frame(name):
+    assert reduced(name).train().separate(*inputs(1, SAMPLES_PER_FRAME)).isfinite().all()
+
+
+@pytest.mark.parametrize("name", REDUCED)
 def test_checkpoint_rebuilds_the_model(name, tmp_path):
     model, mixture = disturbed(name), torch.randn(1, 1500)
     mouth = torch.randint(256, (1, 3, 96, 96), dtype=torch.uint8)
@@ -177,3 +184,12 @@ def test_fast_cpu_routes_change_nothing(name):
 def test_forms_that_read_ahead_are_refused_by_stream(name, settings):
     with pytest.raises(RealssaError, match=f"^{name} cannot stream"):
         Stream(reduced(name, **settings))
+
+
+@pytest.mark.parametrize("name", REDUCED)
+def test_another_lip_encoder_and_mixed_precision(name):
+    model = reduced(name, lip_encoder="dp-lipcoder")
+    mixture, lips = 0.1 * torch.randn(2, 1500), torch.randn(2, 3, model.lip_encoder.width)
+    with torch.autocast("cpu", torch.bfloat16):
+        rough = model.separate(mixture, lips).float()
+    assert torch.cosine_similarity(rough, model.separate(mixture, lips)).min() > 0.98

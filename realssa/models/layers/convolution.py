@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from realssa.models.layers.chunk_kernels import depthwise_5, suits_chunk_kernels
-from realssa.models.layers.cpu import WideDepthwise
+from realssa.models.layers.cpu import WideDepthwise, takes_fast_route
 from realssa.models.layers.state import State, Stateful, advance_phase, with_past
 
 
@@ -76,6 +76,8 @@ class Conv(Stateful):
             return x.new_zeros(x.shape[0], 0, bins, self.outputs)
         if self._is_depthwise_5 and padding == (0, 0) and suits_chunk_kernels(x):
             return depthwise_5(x, filters, self.bias, self.stride)
+        if self.dilation > self.stride == 1 == len(self.kernel) and torch.is_grad_enabled() and takes_fast_route(x):
+            return self._interleaved(x, filters, padding)
         if WideDepthwise.suits(x, filters, self.groups):
             x = functional.pad(x, (0, 0, *self.bin_padding, *padding)).permute(0, 3, 1, 2)
             return WideDepthwise.apply(x, filters, self.bias, self.stride, self.dilation).permute(0, 2, 3, 1)
@@ -86,6 +88,14 @@ class Conv(Stateful):
             x.permute(0, 3, 1, 2), filters, self.bias, self.stride, shared, (self.dilation, 1), self.groups
         )
         return y.permute(0, 2, 3, 1)
+
+    def _interleaved(self, x: Tensor, filters: Tensor, padding: tuple[int, int]) -> Tensor:
+        """A dilation of d as d interleaved sequences with none, since oneDNN has no fast gradient of dilated filters."""
+        frames = x.shape[1] + sum(padding)
+        x = functional.pad(x, (0, 0, 0, 0, padding[0], padding[1] + -frames % self.dilation))
+        x = x.reshape(len(x), -1, self.dilation, x.shape[3]).permute(0, 3, 1, 2)
+        y = functional.conv2d(x, filters, self.bias, groups=self.groups).permute(0, 2, 3, 1)
+        return y.flatten(1, 2)[:, : frames - self.reach, None]
 
 
 class ConvTranspose(Conv):

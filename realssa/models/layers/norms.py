@@ -101,7 +101,12 @@ class BatchNorm(Stateful):
         self.norm = nn.BatchNorm1d(channels)
 
     def forward(self, x: Tensor, state: State | None = None) -> Tensor:
-        return self.norm(x.flatten(0, -2)).view(x.shape) if x.shape[1] else x
+        rows, norm = x.flatten(0, -2), self.norm
+        if self.training and len(rows) == 1:  # one value has no variance
+            return functional.batch_norm(rows, norm.running_mean, norm.running_var, norm.weight, norm.bias).view(
+                x.shape
+            )
+        return norm(rows).view(x.shape) if x.shape[1] else x
 
 
 NormName = Literal["layer", "global", "cumulative", "batch"]
