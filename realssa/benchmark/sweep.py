@@ -60,8 +60,12 @@ class Sweep:
         """Refuse a sweep that these data cannot give, before anything is trained."""
         if not data.has_reference:
             raise RealssaError(f"--sweep plots SI-SNRi, and {data.name} has no clean targets. Use a generated set.")
-        for _, varied, _ in self.conditions(data):
-            _ = varied[0].mixture
+        try:
+            for _, varied, _ in self.conditions(data):
+                _ = varied[0].mixture
+        except RealssaError as error:
+            values = ",".join(f"{value:g}" for value in self.values)
+            raise RealssaError(f"--sweep {self.column}={values} does not fit {data.name}. {error}") from None
 
     def conditions(self, data: Dataset) -> Iterator[tuple[float, Dataset, lips.Lips]]:
         """For each value, the items to hear and the lips to show."""

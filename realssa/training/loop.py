@@ -19,7 +19,6 @@ import torch
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
-from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch import Tensor
 from torch.multiprocessing.spawn import ProcessRaisedException
 from torch.utils.data import BatchSampler, DataLoader
@@ -37,6 +36,7 @@ SAVE_EVERY_S = 30.0
 _LOG_EVERY_STEPS = 50
 _CROPS_PER_VALIDATION_CLIP = 50
 _MOST_SKIPS_IN_A_ROW = 25
+_USERS_ERRORS = ("RealssaError", "OSError", "FileNotFoundError", "PermissionError")
 _PRECISIONS: dict[str, Any] = {"fp32": "32-true", "bf16": "bf16-mixed", "fp16": "16-mixed"}
 
 
@@ -57,7 +57,7 @@ def fit(plan: Plan, folder: Path) -> None:
             plugins=[LightningEnvironment()],  # one machine, even inside a cluster's job
             sync_batchnorm=several and plan.devices.kind == "cuda",
             precision=_PRECISIONS[plan.recipe.precision],
-            logger=TensorBoardLogger(folder, "", "tensorboard", default_hp_metric=False),
+            logger=TensorBoardLogger(folder, "", "tensorboard", default_hp_metric=False, purge_step=steps + 1),
             max_epochs=-1,
             reload_dataloaders_every_n_epochs=1,
             use_distributed_sampler=False,
@@ -70,12 +70,14 @@ def fit(plan: Plan, folder: Path) -> None:
         )
         try:
             trainer.fit(fitting)
-        except SIGTERMException:
+        except SystemExit:  # how Lightning answers Ctrl-C and SIGTERM
             raise RealssaError("Training was stopped. Run the same command to resume it.") from None
-        except ProcessRaisedException as error:  # one device's error arrives as the text of its traceback
-            _, found, message = str(error).rpartition(f"{RealssaError.__name__}: ")
-            if found:
-                raise RealssaError(message.strip()) from None
+        except (ProcessRaisedException, RealssaError, OSError) as error:
+            # From a loader's or a device's process, an error arrives as the text of its traceback.
+            last = str(error).strip().rpartition("\n")[2]
+            kind, _, message = last.partition(": ")
+            if "Traceback" in str(error) and kind.endswith(_USERS_ERRORS):
+                raise RealssaError(message) from None
             raise
         finally:
             torch.set_num_threads(threads)

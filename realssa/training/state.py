@@ -21,6 +21,8 @@ _FORMAT = 1
 class Progress(pydantic.BaseModel):
     """Everything but tensors that the next step depends on, and what has been spent so far."""
 
+    model_config = pydantic.ConfigDict(ser_json_inf_nan="constants")  # a logged loss may be NaN
+
     steps: int = 0
     planned: int | None = None
     halvings: int = 0

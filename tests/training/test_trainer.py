@@ -1,5 +1,6 @@
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import time
@@ -121,6 +122,15 @@ def test_a_damaged_or_pickled_state_is_refused(demo_set, interrupted, tmp_path):
         with pytest.raises(RealssaError, match=r"state\.pt is damaged"):
             carry_out(planned(demo_set, "8steps", epoch_crops=6), interrupted)
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_loaders_error_reaches_the_user_as_one_line(demo_set, tmp_path):
+    data = shutil.copytree(demo_set, tmp_path / "set")
+    job = planned(data, loaders=1)
+    for shard in (data / "train").glob("*.tar"):
+        shard.write_bytes(b"")
+    with pytest.raises(RealssaError, match=r"^[^\n]*\.tar[^\n]*$"):
+        carry_out(job, tmp_path / "run")
 
 
 def test_a_folder_keeps_its_run(demo_set, tmp_path):
