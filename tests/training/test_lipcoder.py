@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -95,7 +96,7 @@ def test_pretraining_learns_and_its_checkpoint_serves_another_model(demo_set, tm
     run = carry_out(planned, tmp_path / "run")
 
     assert planned.objective.eval().validate(batch)["reconstruction"] < 0.7 * before["reconstruction"]
-    assert run.progress.log[-1]["distillation"] > 0
+    assert pd.read_csv(run.folder / "log.csv")["distillation"].iloc[-1] > 0
     overrides = {"lip_weights": str(run.checkpoint)}
     encoder = plan(Request("tiny", demo_set, "1steps", "dp-lipcoder", overrides)).objective.model.lip_encoder
     assert error(encoder(batch["mouth"]), planned.objective.lip_encoder(batch["mouth"])) < 1e-5
