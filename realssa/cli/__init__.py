@@ -27,6 +27,7 @@ for _module in pkgutil.iter_modules(__path__):
 
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")  # else torch's threads spin while one of them has lost its core
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a pipe's encoding may lack the letters of users' names
     try:

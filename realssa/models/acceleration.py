@@ -74,9 +74,14 @@ class Accelerated:
             return {field: value.clone() for field, value in graph(*inputs).items()}  # a replay overwrites them
 
     def _graph(self, name: str, inputs: tuple[Tensor, ...]) -> Callable[..., dict[str, Tensor]] | None:
-        """A user's model may branch in Python and DDP hooks into gradients, so neither is captured."""
+        """A user's model may branch in Python, DDP hooks into gradients, and recomputing reads the generator's state.
+
+        So none of these is captured.
+        """
         learning = torch.is_grad_enabled()
         if not isinstance(self.model, Extractor) or (learning and torch.distributed.is_initialized()):
+            return None
+        if learning and any(getattr(layer, "recomputes", False) for layer in self.model.modules()):
             return None
         modes = (learning, self.model.training, torch.is_inference_mode_enabled(), torch.is_autocast_enabled("cuda"))
         key = (name, modes, next(self.model.parameters()).data_ptr(), *((x.shape, x.requires_grad) for x in inputs))

@@ -57,7 +57,8 @@ class Extractor(nn.Module):
             )
         lips = self.lip_encoder(mouth)
         frames = -(-mixture.shape[1] // SAMPLES_PER_FRAME)
-        if self.causal and frames != lips.shape[1]:
+        # A non-causal network stretches the video over the sound, which is harmless only within a frame.
+        if abs(frames - lips.shape[1]) > (0 if self.causal else 1):
             lips = take(lips, 1, np.arange(frames).clip(max=lips.shape[1] - 1))
         return self.separate(mixture.to(next(self.parameters()).dtype), lips)
 

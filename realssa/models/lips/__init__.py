@@ -7,7 +7,7 @@ from realssa.models.lips.base import CROP_PX, LipEncoder, normalised
 
 __all__ = ["CROP_PX", "LIP_ENCODERS", "LipEncoder", "create_lip_encoder", "normalised"]
 
-LIP_ENCODERS = ("resnet", "small", "dp-lipcoder")
+LIP_ENCODERS = ("resnet", "small", "dp-lipcoder", "dp-lipcoder-causal", "lipcoder", "lip-autoencoder")
 
 
 def create_lip_encoder(name: str) -> LipEncoder:
