@@ -1,5 +1,6 @@
 """Parallel work through joblib, on this machine's cores or on a Dask cluster."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
@@ -11,6 +12,9 @@ from realssa.errors import RealssaError
 from realssa.storage.terminal import progress
 
 Result = TypeVar("Result")
+
+# joblib replaces a worker that has grown by 300 MB, as one may on a new kind of task. No work is lost.
+warnings.filterwarnings("ignore", "A worker stopped while some jobs were given to the executor")
 
 
 @contextmanager
