@@ -3,11 +3,17 @@
 import ast
 import re
 import shlex
+from pathlib import Path
 
+import numpy as np
 import pytest
 import typer.main
+from typer.testing import CliRunner
 
+import realssa
 from realssa.cli import app
+from realssa.generation import Request, generate
+from realssa.media.audio import write_audio
 from tests.conftest import ROOT
 
 LAYERS = ["errors", "units", "storage", "media", "acoustics", "corpora", "simulation", "datasets", "generation"]
@@ -38,6 +44,40 @@ def test_a_pages_commands_parse_and_its_links_lead_somewhere(page):
         typer.main.get_command(app).commands[name].make_context(name, arguments)
     for link in re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text("utf-8")):
         assert (page.parent / link).exists(), link
+
+
+@pytest.fixture
+def named_files(tmp_path, shared, monkeypatch):
+    """A working folder with the files that the docs' commands name."""
+    monkeypatch.chdir(tmp_path)
+    generate(Request(Path("realssa-data"), count=6, overrides={"target.length_s": [0.8, 1.2]}))
+    Path("my-set").symlink_to("realssa-data")
+    example = realssa.load("realssa-data", "test")[0]
+    for folder in ("my-system", "noisy", "enhanced-recordings", "clean"):
+        write_audio(Path(folder, f"{example.id}.wav"), example.target if folder == "clean" else example.mixture)
+    Path("text.csv").write_text(f"id,text\n{example.id},{example.text}")
+    write_audio(Path("mixture.wav"), example.mixture)
+    np.savez("mouth.npz", data=example.mouth)
+    Path("talk.mp4").symlink_to(min((shared / "data" / "grid" / "s1").glob("*.mp4")))
+    realssa.models.save(realssa.models.create("falcon", lip_encoder="small"), Path("model.safetensors"))
+    Path("mine.py").write_text(
+        re.search(r"```python\n(# mine.py.*?)```", (ROOT / "docs/models.md").read_text(), re.S)[1]
+    )
+
+
+def test_the_docs_commands_run(named_files):
+    """All but those that need a download or a full corpus. Training stops after a step, and scoring skips Whisper."""
+    outside = re.compile(r"download|released|/data|GRID|grid-s1|av-hubert|lip_weights")
+    pages = [page for page in PAGES if page.parent.name == "docs"]
+    runnable = [each for page in pages for each in commands(page) if not outside.search(" ".join(each))]
+    assert len(runnable) > 20
+    for arguments in runnable:
+        shorter = ["--budget", "1steps", "--set", "crop_s=0.4"] * ("--budget" in arguments)
+        shorter += ["--count", "12"] * ("--count" in arguments)
+        shorter += ["--metrics", "si_snri"] * (arguments[0] in ("score", "bench") and "--metrics" not in arguments)
+        shorter += ["--jobs", "1"] * (arguments[0] in ("generate", "verify", "score", "bench", "export"))
+        result = CliRunner().invoke(app, [*arguments, *shorter], catch_exceptions=False)
+        assert result.exit_code == 0, (arguments, result.output)
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import distributed
@@ -19,6 +18,7 @@ from realssa.datasets import load
 from realssa.errors import RealssaError
 from realssa.storage.names import Names, files_for
 from realssa.storage.transcripts import read_transcripts
+from tests.cluster import dask_cluster, wait_for
 
 
 @pytest.fixture
@@ -46,14 +46,13 @@ def test_a_dask_cluster_gives_the_same_bytes_though_a_worker_is_killed(golden, t
         )
         return (tmp_path / f"{name}.csv").read_bytes()
 
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with distributed.LocalCluster(**options) as cluster, ThreadPoolExecutor() as threads:
-        with distributed.Client(cluster) as client:
-            address, victim = client.run(os.getpid).popitem()
-        job = threads.submit(scored, "cluster", scheduler=cluster.scheduler_address)
-        while not (cluster.scheduler.workers[address].processing or job.done()):
-            time.sleep(0.01)
-        os.kill(victim, signal.SIGKILL)
+    with dask_cluster(tmp_path) as (address, workers), ThreadPoolExecutor() as threads:
+        with distributed.Client(address, set_as_default=False) as watcher:
+            watcher.wait_for_workers(2)
+            name, pid = watcher.run(os.getpid).popitem()
+            job = threads.submit(scored, "cluster", scheduler=address)
+            wait_for(lambda: watcher.processing()[name] or job.done(), workers[0])
+        os.kill(pid, signal.SIGKILL)
         assert not job.done()
         assert job.result() == scored("local", jobs=1)
 

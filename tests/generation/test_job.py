@@ -1,7 +1,6 @@
 """The job: the same bytes however it is run, resuming, and refusals."""
 
 import collections
-import contextlib
 import errno
 import hashlib
 import os
@@ -9,10 +8,11 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
+import av
 import numpy as np
+import psutil
 import pyarrow.parquet as pq
 import pytest
 
@@ -20,8 +20,11 @@ import realssa
 from realssa import RealssaError
 from realssa.datasets import writing
 from realssa.datasets.card import read_card
+from realssa.datasets.manifest import fingerprint, recipe_hash
 from realssa.generation import Request, generate
+from realssa.generation.preparing import prepare
 from realssa.storage.atomic import sole_writer
+from tests.cluster import dask_cluster, wait_for
 from tests.conftest import ROOT
 from tests.generation.conftest import save, voice
 
@@ -31,13 +34,6 @@ COMMAND = [sys.executable, "-m", "realssa", "generate", "--count", "80"]
 def contents(folder):
     files = [f for f in folder.rglob("*") if f.is_file() and f.name not in (".lock", "corpora.local.json")]
     return {str(f.relative_to(folder)): hashlib.sha256(f.read_bytes()).hexdigest() for f in files}
-
-
-def wait_for(condition, process):
-    deadline = time.monotonic() + 600
-    while not condition():
-        assert process.poll() is None and time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def small(out, corpora, **options):
@@ -90,31 +86,16 @@ def test_parts_in_any_order_equal_the_whole(demo_set, tmp_path):
 
 
 def test_a_dask_cluster_gives_the_same_bytes_though_a_worker_is_killed(demo_set, tmp_path):
-    import json
+    def is_writing(worker):
+        return any(file.path.endswith(".partial") for file in psutil.Process(worker.pid).open_files())
 
-    dask, address_file, out = Path(sys.executable).with_name("dask"), tmp_path / "scheduler.json", tmp_path / "set"
-    local = [
-        "--host",
-        "127.0.0.1",
-        "--no-dashboard",
-        "--dashboard-address",
-        "127.0.0.1:0",
-        "--scheduler-file",
-        address_file,
-    ]
-    with contextlib.ExitStack() as stack:
-
-        def start(*command):
-            process = stack.enter_context(subprocess.Popen(command, cwd=tmp_path))
-            stack.callback(process.kill)
-            return process
-
-        scheduler = start(dask, "scheduler", "--port", "0", *local)
-        workers = [start(dask, "worker", "--nthreads", "1", "--no-nanny", *local) for _ in range(2)]
-        wait_for(lambda: address_file.exists() and address_file.read_text().endswith("}"), scheduler)
-        job = start(*COMMAND, "--scheduler", json.loads(address_file.read_text())["address"], "--out", out)
-        wait_for(lambda: len(list(out.glob(".unfinished/*.partial"))) >= 2, job)  # both are inside a shard
-        workers[0].kill()
+    out = tmp_path / "set"
+    with (
+        dask_cluster(tmp_path) as (address, workers),
+        subprocess.Popen([*COMMAND, "--scheduler", address, "--out", out], cwd=tmp_path) as job,
+    ):
+        wait_for(lambda: any(is_writing(worker) for worker in workers), job)
+        next((worker for worker in workers if is_writing(worker)), workers[0]).kill()
         assert job.wait(600) == 0
     assert contents(out) == contents(demo_set)
 
@@ -170,9 +151,6 @@ def test_the_published_demo_manifest_is_what_the_command_gives_and_rebuilds(tmp_
     )
     assert card.edited == card.fingerprint
 
-    from realssa.datasets.manifest import fingerprint, recipe_hash
-    from realssa.generation.preparing import prepare
-
     samplers, splits = prepare(Request(tmp_path, count=len(published))).planner.samplers, published["split"].to_pylist()
     drawn = [samplers[split].recipe(i) for split, count in collections.Counter(splits).items() for i in range(count)]
     assert fingerprint(map(recipe_hash, drawn)) in (ROOT / "manifests" / "README.md").read_text()
@@ -212,8 +190,6 @@ def test_unusable_sources_are_named_counted_and_left_out(tmp_path, own_corpora, 
 
 
 def test_a_target_without_a_face_gives_way(tmp_path, own_corpora, shared):
-    import av
-
     for speaker in ("s2", "s3", "s4"):
         (tmp_path / "faces" / speaker).mkdir(parents=True)
         shutil.copy(min((shared / "data" / "grid" / speaker).glob("*.mpg")), tmp_path / "faces" / speaker / "clip.mpg")

@@ -95,6 +95,14 @@ def test_any_length_and_items_stay_apart(name, samples):
     torch.testing.assert_close(together[1:2], alone, atol=1e-4 * together.abs().max(), rtol=0)
 
 
+@pytest.mark.parametrize("name", ["av-convtasnet", "av-convtasnet-offline"])
+def test_a_short_video_is_held_and_not_stretched(name):
+    model, mixture = reduced(name), torch.randn(1, 8 * SAMPLES_PER_FRAME)
+    mouth = torch.randint(256, (1, 4, 96, 96), dtype=torch.uint8)
+    held = model.lip_encoder(mouth)[:, [0, 1, 2, 3, 3, 3, 3, 3]]
+    torch.testing.assert_close(model(mixture, mouth), model.separate(mixture, held))
+
+
 def first_change(name, **settings):
     """How many samples before a change of the audio, and of the lip features, the output changes."""
     model, (mixture, lips) = disturbed(name, **settings), inputs(1, 12 * SAMPLES_PER_FRAME)
