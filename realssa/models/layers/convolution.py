@@ -90,7 +90,7 @@ class Conv(Stateful):
         return y.permute(0, 2, 3, 1)
 
     def _interleaved(self, x: Tensor, filters: Tensor, padding: tuple[int, int]) -> Tensor:
-        """A dilation of d as d interleaved sequences with none, since oneDNN has no fast gradient of dilated filters."""
+        """A dilation of d as d interleaved sequences with none, as oneDNN has no fast gradient of dilated filters."""
         frames = x.shape[1] + sum(padding)
         x = functional.pad(x, (0, 0, 0, 0, padding[0], padding[1] + -frames % self.dilation))
         x = x.reshape(len(x), -1, self.dilation, x.shape[3]).permute(0, 3, 1, 2)
