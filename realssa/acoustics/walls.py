@@ -31,7 +31,9 @@ def shortest_rt60_s(room_m: Sequence[float] | NDArray) -> float:
 def check_room(room_m: NDArray, rt60_s: float) -> None:
     """Refuse a room outside the stated limits."""
     if room_m.shape != (3,) or not all(SIDE_LIMITS_M[0] <= side <= SIDE_LIMITS_M[1] for side in room_m):
-        raise RealssaError("A room needs three sides of {:g} to {:g} m; found {}.".format(*SIDE_LIMITS_M, room_m))
+        raise RealssaError(
+            f"A room needs three sides of {SIDE_LIMITS_M[0]:g} to {SIDE_LIMITS_M[1]:g} m; found {room_m}."
+        )
     if not RT60_LIMITS_S[0] <= rt60_s <= RT60_LIMITS_S[1]:
         raise RealssaError("rt60_s must be {:g} to {:g} seconds; found {:g}.".format(*RT60_LIMITS_S, rt60_s))
     reach_m = EARLY_SHARE * rt60_s * SOUND_M_PER_S + math.hypot(*room_m)

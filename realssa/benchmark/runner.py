@@ -178,13 +178,14 @@ def _score_model(entrant: _Entrant, test: Dataset, selection: Selection, device:
         kind: score_dataset(test, separator(model, device, shown), choose_metrics("si_snri"))
         for kind, shown in (lips.ablations(test) if test.has_reference else {}).items()
     }
+    untrained: dict[str, Any] = {"device": str(device), "settings": {"model": model.blueprint.settings}}
     run = Run(
         model=name,
         lip_encoder=model.lip_encoder.name if isinstance(model, models.Extractor) else None,
         checkpoint_sha256=checksum,
         command=entrant.command,
         profile=_cost(model, device),
-        **{"device": str(device), "settings": {"model": model.blueprint.settings}} | _provenance(entrant.trained),
+        **untrained | _provenance(entrant.trained),
     )
     write_result(path, run, scores, ablations)
 

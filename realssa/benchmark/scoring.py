@@ -91,7 +91,8 @@ def score_dataset(dataset: "Dataset", separate: Separate, metrics: Selection, le
     about = table[["id", *(column for column in _CONDITIONS if column in table)]].copy()
     if "near_sir_db" in table:
         about["sir_db"] = [min(each, default=np.nan) if np.ndim(each) else each for each in table["near_sir_db"]]
-    texts, recordings = [""] * len(table), [None] * len(table)
+    texts = [""] * len(table)
+    recordings: list[tuple[str, int] | None] = [None] * len(table)
 
     def item(index: int) -> Item:
         try:

@@ -60,7 +60,7 @@ class SimulatedSet(Dataset):
             raise RealssaError(f"{self._home.folder / MANIFEST} is damaged. Delete it and generate again.") from None
 
     @cached_property
-    def table(self) -> "pd.DataFrame":  # type: ignore[override]
+    def table(self) -> "pd.DataFrame":
         if self._changed is None:
             return self.rows.select(manifest.FLAT).to_pandas()
         drawn = {

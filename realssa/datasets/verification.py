@@ -59,7 +59,7 @@ def verify(folder: Path) -> Findings:
 
 
 def _check_shard(home: Home, rows: pa.Table, whole: bool) -> tuple[list[str], list[str], set[tuple[Any, str]]]:
-    problems, hashes, uses = [], [], set()
+    problems, hashes, uses = [], [], set[tuple[Any, str]]()
     for row in rows.to_pylist():
         recipe = manifest.as_recipe(row["recipe"])
         hashes.append(manifest.recipe_hash(recipe))

@@ -83,7 +83,7 @@ class Separation(Objective):
         self.contrast = SpeakerContrast(model) if recipe.contrastive else None
         if frozen_lips:
             self.model.lip_encoder.requires_grad_(False)
-        cache = LipCache(self.model.lip_encoder) if frozen_lips and recipe.cache_lips else None
+        cache = LipCache(model.get_submodule("lip_encoder")) if frozen_lips and recipe.cache_lips else None
         self.cut = SeparationCut(recipe, cache, whole_frames=not isinstance(model, models.Extractor))
 
     def train(self, mode: bool = True) -> Self:
