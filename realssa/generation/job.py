@@ -1,5 +1,6 @@
 """From a request to a finished data set."""
 
+import gc
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,7 @@ def generate(request: Request) -> Card | None:
         with folder.lock():
             if not (card := folder.finished()) and all(map(folder.is_done, [*audio, *faces])):
                 card = folder.finish(list(audio), list(faces), plan.left_out)
+    gc.unfreeze()  # what planning froze
     if card:
         folder.tidy()
     return card

@@ -46,8 +46,12 @@ class Floor:
 
         The height is uniform among those within reach, and the bearing among those that stay inside the walls.
         """
-        distance = uniform(rng, (max(distance_m[0], self._nearest_m), min(distance_m[1], self._farthest_m)))
-        rise = uniform(rng, (max(self._rise[0], -distance), min(self._rise[1], distance)))
+        if distance_m[0] < self._nearest_m or distance_m[1] > self._farthest_m:
+            distance_m = max(distance_m[0], self._nearest_m), min(distance_m[1], self._farthest_m)
+        distance, (lowest, highest) = uniform(rng, distance_m), self._rise
+        if lowest < -distance or highest > distance:
+            lowest, highest = max(lowest, -distance), min(highest, distance)
+        rise = uniform(rng, (lowest, highest))
         radius = math.sqrt(max(distance * distance - rise * rise, 0))
         arcs, total = [], 0.0
         for east, north, a, b, corner in self._quadrants:
@@ -57,7 +61,9 @@ class Floor:
                 total += last - first
                 arcs.append((total, last, east, north))
         along_arcs = total * rng.random()
-        end, last, east, north = next((arc for arc in arcs if along_arcs < arc[0]), arcs[-1])
+        while len(arcs) > 1 and along_arcs >= arcs[0][0]:
+            del arcs[0]
+        end, last, east, north = arcs[0]
         angle = last - (end - along_arcs)
         x, y, z = self._mic
         return _micrometres(

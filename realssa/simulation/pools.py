@@ -49,8 +49,7 @@ class Pool:
         """The pieces of a random speaker."""
         index = int(rng.random() * len(self.speakers))
         if index not in self._pieces:
-            rows = self._clips[self._firsts[index] : self._firsts[index + 1]].to_pylist()
-            self._pieces[index] = [piece for row in rows for piece in _pieces(row, self._target)]
+            self._pieces[index] = _pieces(self._clips[self._firsts[index] : self._firsts[index + 1]], self._target)
         return self._pieces[index]
 
     def draw(self, rng: Random) -> Piece:
@@ -77,17 +76,25 @@ def with_groups(role: str, clips: pa.Table) -> pa.Table:
     return clips.set_column(clips.column_names.index("group"), "group", rooms)
 
 
-def _pieces(row: dict[str, Any], target: TargetSettings | None) -> list[Piece]:
-    clip = Clip(*(row[field] for field in Clip._fields))
+def _pieces(rows: pa.Table, target: TargetSettings | None) -> list[Piece]:
+    def each(*columns: str) -> Iterator[tuple[Any, ...]]:
+        return zip(*(rows[column].to_pylist() for column in columns), strict=True)
+
+    clips = map(Clip._make, each(*Clip._fields))
     if target is None:
-        return [Piece(clip, row["onset"], row["offset"] - row["onset"])]
+        return [Piece(clip, a, b - a) for clip, (a, b) in zip(clips, each("onset", "offset"), strict=True)]
+    said = zip(clips, rows["text"].to_pylist(), rows["words"], strict=True)
+    return [piece for clip, text, words in said for piece in _cut(clip, text, words, target)]
+
+
+def _cut(clip: Clip, text: str, words: pa.ListScalar, target: TargetSettings) -> list[Piece]:
     frames, (least, most) = clip.samples // SAMPLES_PER_FRAME, target.frames
     if frames <= most:
-        spans = [(0, frames, row["text"])]
+        spans = [(0, frames, text)]
     elif target.cut == "start":
         spans = [(0, most, "")]
     else:
-        spans = [span for span in _at_words(row["words"] or [], frames, most) if least <= span[1] - span[0] <= most]
+        spans = [span for span in _at_words(words.as_py() or [], frames, most) if least <= span[1] - span[0] <= most]
     if not spans:
         length = max(least, frames // -(-frames // most))
         spans = [(first, first + length, "") for first in range(0, frames - length + 1, length)]

@@ -189,7 +189,7 @@ class _Stage:
 
     def put(self, source: Source, distance_m: tuple[float, float], sir_db: float) -> Source:
         if self._floor:
-            return Source(*source[:5], sir_db, *self._floor.place(self._rng, distance_m))
+            return Source._make((*source[:5], sir_db, *self._floor.place(self._rng, distance_m), None))
         return source._replace(
             sir_db=sir_db, response=pick(self._rng, self._responses).clip if self._responses else None
         )
