@@ -1,5 +1,6 @@
 """Parallel work through joblib, on this machine's cores or on a Dask cluster."""
 
+import signal
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
@@ -40,7 +41,9 @@ def parallel_map(
     function: Callable[..., Result], arguments: Iterable[Sequence[Any]], description: str, total: int
 ) -> Iterator[Result]:
     """Yield `function(*each)` in order, with a progress bar. Outside `workers`, or for one task, it runs here."""
-    run = joblib.Parallel(n_jobs=1 if total <= 1 else None, return_as="generator")
+    # Ctrl-C is for this process, which stops its workers; they would each print a traceback.
+    deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
+    run = joblib.Parallel(n_jobs=1 if total <= 1 else None, return_as="generator", **deaf)
     try:
         yield from progress(run(joblib.delayed(function)(*each) for each in arguments), description, total)
     except BrokenExecutor:

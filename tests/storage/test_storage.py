@@ -1,5 +1,6 @@
 import hashlib
 import os
+import signal
 
 import pytest
 from hypothesis import example, given
@@ -46,6 +47,11 @@ def test_a_local_model_file_is_used_only_with_the_right_checksum(tmp_path, monke
     assert web_file("m.bin", "unused", hashlib.sha256(b"weights").hexdigest()) == tmp_path / "m.bin"
     with pytest.raises(RealssaError, match="SHA-256"):
         web_file("m.bin", "unused", "0" * 64)
+
+
+def test_workers_leave_ctrl_c_to_the_main_process():
+    with workers(2):
+        assert set(parallel_map(signal.getsignal, [(signal.SIGINT,)] * 2, "Asking", 2)) == {signal.SIG_IGN}
 
 
 def test_a_worker_that_dies_gives_a_message():
