@@ -9,13 +9,13 @@ from typing import cast
 from realssa.corpora import DEMO, Corpus, Role, Store, configured_corpora, open_corpus
 from realssa.datasets.card import LOCATIONS, Origin
 from realssa.errors import RealssaError
-from realssa.simulation.recipe import responses_role
+from realssa.simulation.recipe import is_responses_role
 from realssa.storage.text import read_text
 
 
 def open_role(role: str, location: str) -> Corpus:
     """Measured responses are indexed like noise: whole, and from their first channel."""
-    return open_corpus(location, "noise" if role.startswith(responses_role("")) else cast(Role, role))
+    return open_corpus(location, "noise" if is_responses_role(role) else cast(Role, role))
 
 
 def known_locations(origin: Origin, folder: Path, named: Mapping[str, str] | None = None) -> dict[str, str]:

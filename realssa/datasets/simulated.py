@@ -18,7 +18,7 @@ from realssa.datasets.examples import Home, RenderedExample, StoredExample
 from realssa.datasets.origins import open_role
 from realssa.errors import RealssaError
 from realssa.simulation.pools import Piece, with_groups
-from realssa.simulation.recipe import Recipe, responses_role
+from realssa.simulation.recipe import Recipe, is_responses_role
 from realssa.simulation.sampler import Sampler
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ class SimulatedSet(Dataset):
         for role, location in self._home.corpora.locations.items():
             table = with_groups(role, open_role(role, location).clips)
             clips[role] = table.filter(pc.is_in(table["digest"], pa.array(sorted(used[role]), table["digest"].type)))
-            if len(clips[role]) < len(used[role]) and not role.startswith(responses_role("")):
+            if len(clips[role]) < len(used[role]) and not is_responses_role(role):
                 raise RealssaError(
                     f"{location} has changed since {self.name} was made. "
                     f"`realssa generate --from {self._home.folder}` names the files that differ."

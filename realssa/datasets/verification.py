@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from realssa.acoustics.loudness import Meter
+from realssa.corpora.corpus import VOICE_ROLES
 from realssa.datasets import manifest
 from realssa.datasets.card import MANIFEST, Card
 from realssa.datasets.examples import Home, StoredExample
@@ -17,7 +18,6 @@ from realssa.datasets.shards import FULL_SCALE
 from realssa.datasets.writing import STORED
 from realssa.errors import RealssaError
 from realssa.simulation.recipe import Recipe
-from realssa.simulation.splits import VOICES
 from realssa.storage.workers import parallel_map
 from realssa.units import SAMPLES_PER_FRAME, Audio, first_microphone
 
@@ -78,7 +78,7 @@ def _held_apart(recipe: Recipe, card: Card) -> Iterator[tuple[str, str]]:
     shared = card.corpora["target"].digest if card.split_by == "clip" else None
     for role, clip in recipe.clips():
         yield "file", f"with digest {clip.digest}"
-        if role in VOICES:
+        if role in VOICE_ROLES:
             yield "clip", f"{clip.key} of {clip.speaker}"
             if card.corpora[role].digest != shared:
                 yield "speaker", clip.speaker

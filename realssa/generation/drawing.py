@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from realssa.corpora import Corpus
+from realssa.corpora.corpus import VOICE_ROLES
 from realssa.datasets.card import Origin
 from realssa.errors import RealssaError
 from realssa.generation.plan import Faces, LeftOut, Plan, screen
@@ -16,7 +17,7 @@ from realssa.simulation.pools import Piece, with_groups
 from realssa.simulation.recipe import Source
 from realssa.simulation.sampler import Sampler
 from realssa.simulation.scene import Scene
-from realssa.simulation.splits import SHARES, VOICES, partition, split_counts
+from realssa.simulation.splits import SHARES, partition, split_counts
 from realssa.units import SAMPLE_RATE, SAMPLES_PER_FRAME
 
 _HOPELESS = 50
@@ -100,7 +101,7 @@ class Drawing:
             on_camera = pc.is_in(pc.unique(clips["speech"]["speaker"]), pc.unique(clips["target"]["speaker"]))
             in_both = pc.sum(on_camera).as_py() or 0
             needs["speech"] += min(needs["target"], in_both // len(SHARES))
-        for role in VOICES if by_clip else ():
+        for role in VOICE_ROLES if by_clip else ():
             if role == "target" or (role in clips and origin.corpora[role].digest == origin.corpora["target"].digest):
                 table = clips[role]
                 clips[role] = table.set_column(table.column_names.index("group"), "group", table["key"])

@@ -11,7 +11,7 @@ from realssa.generation.drawing import Drawing, scene_needs
 from realssa.generation.rebuilding import Rebuilding
 from realssa.generation.request import Request, read_protocol
 from realssa.generation.sources import describe, open_corpora
-from realssa.simulation.recipe import responses_role
+from realssa.simulation.recipe import is_responses_role, responses_role
 from realssa.simulation.scene_files import load_scenes
 
 
@@ -32,7 +32,7 @@ def prepare(request: Request) -> Prepared:
         named |= {
             role: str(Path(request.overrides["responses"]).absolute())
             for role in origin.corpora
-            if role.startswith(responses_role("")) and request.overrides
+            if is_responses_role(role) and request.overrides
         }
         locations = known_locations(origin, rebuilding.path.parent, named)
         corpora = open_corpora(origin.corpora, locations)

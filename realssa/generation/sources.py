@@ -7,7 +7,7 @@ from realssa.corpora import DEMO, Corpus
 from realssa.datasets.card import CorpusRecord
 from realssa.datasets.origins import missing_roles, open_role
 from realssa.errors import RealssaError
-from realssa.simulation.recipe import responses_role
+from realssa.simulation.recipe import is_responses_role
 from realssa.storage.terminal import console
 
 _NAMED = 8
@@ -16,7 +16,7 @@ _NAMED = 8
 def open_corpora(needed: Collection[str], locations: Mapping[str, str]) -> dict[str, Corpus]:
     if missing := missing_roles(needed, locations):
         flags = " ".join(
-            "--set responses=FOLDER" if role.startswith(responses_role("")) else f"--{role} FOLDER" for role in missing
+            "--set responses=FOLDER" if is_responses_role(role) else f"--{role} FOLDER" for role in missing
         )
         raise RealssaError(
             f"No corpus is named for: {', '.join(missing)}. Add {flags}, or name them in realssa.toml; "

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from realssa.corpora import Clip
-from realssa.simulation.recipe import responses_role
+from realssa.simulation.recipe import is_responses_role
 from realssa.simulation.scene import TargetSettings
 from realssa.units import SAMPLES_PER_FRAME
 
@@ -70,7 +70,7 @@ def pick(rng: Random, pieces: list[Piece]) -> Piece:
 
 def with_groups(role: str, clips: pa.Table) -> pa.Table:
     """Measured responses in one subfolder are of one room, and so one group; a file outside any is a room by itself."""
-    if not role.startswith(responses_role("")):
+    if not is_responses_role(role):
         return clips
     rooms = pc.replace_substring_regex(clips["key"], "/[^/]*$", "")
     return clips.set_column(clips.column_names.index("group"), "group", rooms)

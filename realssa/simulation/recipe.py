@@ -83,3 +83,7 @@ class Recipe(NamedTuple):
 def responses_role(scene: str) -> str:
     """The role under which a scene's folder of measured responses is listed among the corpora."""
     return f"responses/{scene}"
+
+
+def is_responses_role(role: str) -> bool:
+    return role.startswith(responses_role(""))

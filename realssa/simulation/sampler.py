@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from realssa.simulation.placement import Floor, place_mics, uniform
 from realssa.simulation.pools import Piece, Pool, pick
-from realssa.simulation.recipe import Recipe, Room, Source, responses_role
+from realssa.simulation.recipe import Recipe, Room, Source, is_responses_role, responses_role
 from realssa.simulation.scene import Scene
 from realssa.simulation.splits import shortage
 from realssa.units import SAMPLE_RATE, SAMPLES_PER_FRAME, SOUND_M_PER_S
@@ -49,7 +49,7 @@ class Sampler:
         by_length = {length: Pool(clips["target"], target) for length, target in lengths.items()}
         self._targets = {name: by_length[scene.target.frames, scene.target.cut] for name, scene in scenes.items()}
         self._pools = {
-            role: Pool(table, by="group" if role.startswith(responses_role("")) else "speaker")
+            role: Pool(table, by="group" if is_responses_role(role) else "speaker")
             for role, table in clips.items()
             if role != "target"
         }

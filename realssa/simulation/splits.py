@@ -7,12 +7,12 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from realssa.corpora.corpus import VOICE_ROLES
 from realssa.errors import RealssaError
 
 SplitBy = Literal["speaker", "clip", "none"]
 SHARES = {"train": 100_826 / 119_128, "val": 9_133 / 119_128, "test": 9_169 / 119_128}
 """The paper's shares of the mixtures."""
-VOICES = ("target", "speech")
 
 
 def split_counts(count: int) -> dict[str, int]:
@@ -35,7 +35,7 @@ def partition(clips: Mapping[str, pa.Table], needs: Mapping[str, int]) -> dict[s
             group: split
             for split, share in shares.items()
             for other, taken in share.items()
-            for group in _in_common(table, taken, by_name=(role in VOICES) == (other in VOICES))
+            for group in _in_common(table, taken, by_name=(role in VOICE_ROLES) == (other in VOICE_ROLES))
         }
         listed = table.group_by(["group", "split"]).aggregate([]).sort_by([("split", "descending")]).to_pydict()
         official = dict(zip(listed["group"], listed["split"], strict=True))
@@ -55,7 +55,9 @@ def shortage(role: str, needed: str, found: int) -> RealssaError:
         "target": "Add speakers (one subfolder each), or use --split-by clip or --no-split",
         "speech": "Add speakers (one subfolder each), use --no-split, or lower near.count or far.count with --set",
     }
-    things = "speakers (clips, with --split-by clip)" if role == "target" else "speakers" if role in VOICES else "files"
+    things = (
+        "speakers (clips, with --split-by clip)" if role == "target" else "speakers" if role in VOICE_ROLES else "files"
+    )
     return RealssaError(
         f"The {role} corpus has too few usable {things}: the scenes need {needed}; found {found}. "
         f"{ways_out.get(role, 'Add files, or use --no-split')}."
