@@ -11,13 +11,15 @@ import numpy as np
 import threadpoolctl
 
 from realssa.errors import RealssaError
-from realssa.media.audio import audio_blocks
+from realssa.media.audio import audio_blocks, fitted
 from realssa.metrics import Selection, Trial, Unscorable
 from realssa.metrics.trial import at_mixture_level, defect
 from realssa.storage.atomic import write_atomically
 from realssa.units import SAMPLE_RATE, Audio
 
 LONGEST_MIN = 20
+LONGEST_SAMPLES = LONGEST_MIN * 60 * SAMPLE_RATE
+TOO_LONG = f"not scored: over {LONGEST_MIN} minutes long, so split it"
 Signal = Audio | Path
 
 
@@ -89,12 +91,12 @@ def lined_up(item: Item) -> tuple[Trial | None, Outcome]:
         return None, outcome
 
     samples = len(next(signal for signal in (reference, mixture, estimate) if signal is not None))
-    if samples > LONGEST_MIN * 60 * SAMPLE_RATE:
-        outcome.notes.append(f"not scored: over {LONGEST_MIN} minutes long, so split it")
+    if samples > LONGEST_SAMPLES:
+        outcome.notes.append(TOO_LONG)
         return None, outcome
-    estimate = _fitted(estimate, samples, "estimate", outcome)
+    estimate = _fitted_with_note(estimate, samples, "estimate", outcome)
     if mixture is not None:
-        mixture = _fitted(mixture, samples, "mixture", outcome)
+        mixture = _fitted_with_note(mixture, samples, "mixture", outcome)
         mixture = None if defect(mixture) else mixture
     if item.level and mixture is not None and not defect(estimate):
         estimate = at_mixture_level(estimate, mixture)
@@ -123,10 +125,10 @@ def _read(path: Path) -> Audio:
     return np.concatenate([np.zeros(0, np.float32), *audio_blocks(path, "first", (0, LONGEST_MIN * 60 + 1))])
 
 
-def _fitted(signal: Audio, samples: int, name: str, outcome: Outcome) -> Audio:
+def _fitted_with_note(signal: Audio, samples: int, name: str, outcome: Outcome) -> Audio:
     if extra := len(signal) - samples:
         outcome.notes.append(f"the {name} was {'cut' if extra > 0 else 'padded with zeros'} by {abs(extra)} samples")
-    return np.pad(signal[:samples], (0, max(0, -extra)))
+    return fitted(signal, samples)
 
 
 def _measure(metrics: Selection, family: str, trial: Trial) -> dict[str, Any]:

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from realssa.benchmark import statistics
-from realssa.benchmark.results import ABLATIONS, Result, find_results
+from realssa.benchmark.results import ABLATIONS, Result, ablation_column, find_results
 from realssa.benchmark.scoring import Data
 from realssa.benchmark.statistics import Mean
 from realssa.metrics import METRICS
+from realssa.storage.terminal import counted
 
 BREAKDOWNS: dict[str, tuple[str, dict[str, float] | None]] = {
     "scene": ("Scene", None),
@@ -110,15 +111,15 @@ def _ranked(results: Sequence[Result], versions: dict[str, str]) -> Group:
                 row.breakdowns.setdefault(title, {})[label] = mean
 
     ordered = {name: versions[name] for name in (metric, *METRICS) if name in versions}
-    return Group(results[0].record.data, metric, ordered, rows, len(about), f"{unit.max() + 1} {unit_name}")
+    return Group(results[0].record.data, metric, ordered, rows, len(about), counted(unit.max() + 1, unit_name))
 
 
 def _row(name: str, result: Result, unit: np.ndarray) -> Row:
     items, metrics = result.items, list(result.record.metrics)
     figures = [statistics.terms(items, metric) for metric in metrics]
-    ablations = [lips for lips in ABLATIONS if f"si_snri_{lips}_lips" in items and "si_snri" in metrics]
+    ablations = [lips for lips in ABLATIONS if ablation_column(lips) in items and "si_snri" in metrics]
     for lips in ablations:
-        ablated = statistics.plain_terms(items[f"si_snri_{lips}_lips"].to_numpy(dtype=float))
+        ablated = statistics.plain_terms(items[ablation_column(lips)].to_numpy(dtype=float))
         figures.append(statistics.difference(figures[metrics.index("si_snri")], ablated))
     means = statistics.means(figures, unit)
     lips_losses = dict(zip(ablations, means[len(metrics) :], strict=True))

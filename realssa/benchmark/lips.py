@@ -1,18 +1,19 @@
 """Wrong or damaged lips, to measure how much a model depends on the right ones."""
 
+import re
 import zlib
 from collections.abc import Callable
 
 import numpy as np
 
 from realssa.datasets import Dataset, Example
+from realssa.errors import RealssaError
+from realssa.media.mouths import BLANK
 from realssa.training.crops import cut_frames
 from realssa.units import FRAME_RATE, Mouth
 
 Lips = Callable[[Example], Mouth | None]
 """The frames to show with an item's mixture, or None where this kind does not apply to it."""
-
-_GREY = 107  # the mean pixel that the papers' lip encoders subtract
 
 
 def own(example: Example) -> Mouth:
@@ -25,7 +26,7 @@ def frozen(example: Example) -> Mouth:
 
 
 def blank(example: Example) -> Mouth:
-    return np.full_like(example.mouth, _GREY)
+    return np.full_like(example.mouth, BLANK)
 
 
 def swapped(example: Example) -> Mouth | None:
@@ -54,8 +55,13 @@ def of_another_item(data: Dataset) -> Lips:
     return lips
 
 
-def ablations(data: Dataset) -> dict[str, Lips]:
-    return {"frozen": frozen, "blank": blank, "swapped": swapped, "other": of_another_item(data)}
+def ablations(data: Dataset, typed: str = "all") -> dict[str, Lips]:
+    """Those that `--ablations` names. They are measured in SI-SNRi, so real recordings have none."""
+    kinds: dict[str, Lips] = {"frozen": frozen, "blank": blank, "swapped": swapped, "other": of_another_item(data)}
+    asked = set(re.findall(r"[^,;\s]+", typed.lower()))
+    if not asked or not (asked <= kinds.keys() or asked in ({"all"}, {"none"})):
+        raise RealssaError(f"--ablations {typed!r}: list some of {', '.join(kinds)}, or give all or none.")
+    return {kind: shown for kind, shown in kinds.items() if data.has_reference and asked & {kind, "all"}}
 
 
 def occluded(example: Example, share: float) -> Mouth:
@@ -63,7 +69,7 @@ def occluded(example: Example, share: float) -> Mouth:
     mouth = example.mouth.copy()
     centre = np.random.default_rng(zlib.crc32(example.id.encode())).uniform(0, len(mouth))
     nearest_first = np.argsort(np.abs(np.arange(len(mouth)) - centre))
-    mouth[nearest_first[: round(share * len(mouth))]] = _GREY
+    mouth[nearest_first[: round(share * len(mouth))]] = BLANK
     return mouth
 
 

@@ -85,6 +85,10 @@ class Result:
         return _examples_path(self.path, self.record)
 
 
+def ablation_column(lips: str) -> str:
+    return f"si_snri_{lips}_lips"
+
+
 def write_result(path: Path, run: Run, scores: Scores, ablations: Mapping[str, Scores] | None = None) -> Result:
     """Write the scores to the CSV `path`, with the record and the best, median and worst items.
 
@@ -94,7 +98,7 @@ def write_result(path: Path, run: Run, scores: Scores, ablations: Mapping[str, S
     for lips, ablated in (ablations or {}).items():
         if lips not in ABLATIONS or not ablated.items["id"].equals(items["id"]):
             raise ValueError(f"{lips!r} is not one of {', '.join(ABLATIONS)}, or was scored on other items")
-        items[f"si_snri_{lips}_lips"] = charged(ablated.items, "si_snri")
+        items[ablation_column(lips)] = charged(ablated.items, "si_snri")
     table = as_csv(items)
     samples, signals = _examples(scores)
     record = Record(
@@ -106,14 +110,15 @@ def write_result(path: Path, run: Run, scores: Scores, ablations: Mapping[str, S
         scores_sha256=_digest(table),
         examples=samples,
     )
-    with (  # all three are complete before any replaces an older one
-        atomic_path(path.with_suffix(RECORD_SUFFIX)) as record_file,
-        atomic_path(path) as table_file,
-        atomic_path(_examples_path(path, record)) as examples_file,
-    ):
-        np.savez_compressed(examples_file, **signals)
-        table_file.write_bytes(table.encode())
-        record_file.write_bytes(f"{record.model_dump_json(indent=2)}\n".encode())
+    np.savez_compressed(examples := io.BytesIO(), **signals)
+    files = {
+        path.with_suffix(RECORD_SUFFIX): f"{record.model_dump_json(indent=2)}\n".encode(),
+        path: table.encode(),
+        _examples_path(path, record): examples.getvalue(),
+    }
+    with contextlib.ExitStack() as stack:  # all three are complete before any replaces an older one
+        for file, content in files.items():
+            stack.enter_context(atomic_path(file)).write_bytes(content)
     return Result(path, record, items)
 
 

@@ -11,7 +11,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from realssa.benchmark.items import Item, Outcome, lined_up, score_item
+from realssa.benchmark.items import LONGEST_SAMPLES, TOO_LONG, Item, Outcome, lined_up, score_item
 from realssa.errors import RealssaError
 from realssa.metrics import FAMILIES, METRICS, Need, Selection, Trial, choose_metrics
 from realssa.metrics.wer import word_errors
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 Separate = Callable[["Example"], Any]
 """An example → its estimate: samples, an audio file, or None if the example does not apply."""
 
+_ROUND_SAMPLES = 3 * LONGEST_SAMPLES
 _CONDITIONS = ("scene", "target_speaker", "target_clip", "n_near", "n_events", "rt60_s")
 
 
@@ -91,10 +92,12 @@ def score_dataset(dataset: "Dataset", separate: Separate, metrics: Selection, le
     about = table[["id", *(column for column in _CONDITIONS if column in table)]].copy()
     if "near_sir_db" in table:
         about["sir_db"] = [min(each, default=np.nan) if np.ndim(each) else each for each in table["near_sir_db"]]
-    texts = [""] * len(table)
+    texts, lengths = [""] * len(table), table["samples"].to_numpy()
     recordings: list[tuple[str, int] | None] = [None] * len(table)
 
     def item(index: int) -> Item:
+        if lengths[index] > LONGEST_SAMPLES:
+            return Item("", skipped=TOO_LONG)
         try:
             example = dataset[index]
             if "wer" in metrics.versions or not dataset.has_reference:
@@ -116,7 +119,8 @@ def score_dataset(dataset: "Dataset", separate: Separate, metrics: Selection, le
     if all(FAMILIES[family].cheap for family in metrics.families):
         outcomes = [score_item(item(index), metrics, None) for index in progress(range(len(table)), "Scoring")]
     else:  # in rounds, so that the model and the workers do not compete for the cores, nor estimates fill the memory
-        outcomes, size = [], max(128, 16 * joblib.effective_n_jobs(None))
+        jobs = joblib.effective_n_jobs(None)
+        outcomes, size = [], max(jobs, min(max(128, 16 * jobs), int(_ROUND_SAMPLES // lengths.mean())))
         for first in range(0, len(table), size):
             indices = range(first, min(first + size, len(table)))
             span = f"{indices.start + 1}-{indices.stop} of {len(table)}"

@@ -65,9 +65,9 @@ def difference(first: Terms, second: Terms) -> Terms:
 def units(items: pd.DataFrame) -> tuple[str, NDArray[np.intp]]:
     """What is resampled, and each item's unit: target speakers or, where there are few, source clips."""
     if "target_speaker" in items and items["target_speaker"].nunique() >= LEAST_SPEAKERS:
-        name, column = "speakers", "target_speaker"
+        name, column = "speaker", "target_speaker"
     else:
-        name, column = "clips", next(each for each in ("recording", "target_clip", "id") if each in items)
+        name, column = "clip", next(each for each in ("recording", "target_clip", "id") if each in items)
     return name, pd.factorize(items[column].astype(str), sort=True, use_na_sentinel=False)[0]
 
 

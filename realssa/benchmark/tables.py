@@ -13,6 +13,7 @@ from realssa.benchmark.leaderboard import Group, Row
 from realssa.benchmark.results import ABLATIONS
 from realssa.benchmark.statistics import Mean
 from realssa.metrics import METRICS, Metric
+from realssa.storage.terminal import counted
 
 _HEADLINE = ("sdri", "pesq", "stoi", "dnsmos_ovrl", "nisqa", "wer", "similarity", "wrong_speaker")
 
@@ -98,8 +99,8 @@ def title(group: Group) -> str:
 def remarks(group: Group) -> list[str]:
     """What a reader must know before trusting the ranking."""
     lines = [
-        f"{group.items:,} items, fingerprint {group.data.fingerprint[:16]}. Ranked by {METRICS[group.metric].label}; "
-        f"brackets hold 95 % intervals from a bootstrap over {group.units}. "
+        f"{counted(group.items, 'item')}, fingerprint {group.data.fingerprint[:16]}. "
+        f"Ranked by {METRICS[group.metric].label}; brackets hold 95 % intervals from a bootstrap over {group.units}. "
         "≈ marks a row that a paired comparison cannot tell from the best."
     ]
     if any("other" in row.lips for row in group.rows):

@@ -5,15 +5,27 @@ from typing import Annotated
 
 import typer
 
-from realssa.cli.options import DEFAULT_DATA, Jobs, Overrides, Scheduler, Seed
-from realssa.cli.train import DEFAULT_RUNS, Budget, Data, Device, LipEncoder
+from realssa.cli.options import (
+    DEFAULT_DATA,
+    DEFAULT_RUNS,
+    Budget,
+    Data,
+    Device,
+    Jobs,
+    LipEncoder,
+    Overrides,
+    Scheduler,
+    Seed,
+)
 from realssa.errors import RealssaError
 
 
 def bench(
     model: Annotated[
         list[str],
-        typer.Option(metavar="NAME", help="A name from `realssa models`, or package.module:factory. May be repeated."),
+        typer.Option(
+            metavar="NAME", help="A name from `realssa models`, package.module:factory, or `all`. May be repeated."
+        ),
     ],
     more: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="More models.")] = None,
     data: Data = DEFAULT_DATA,
@@ -29,6 +41,12 @@ def bench(
         str | None, typer.Option(metavar="LIST", help="Comma-separated. Default: the data set's protocol's.")
     ] = None,
     asr: Annotated[str | None, typer.Option(metavar="MODEL", help="The speech recogniser for WER.")] = None,
+    ablations: Annotated[
+        str,
+        typer.Option(
+            metavar="LIST", help="Wrong lips to score with too, a pass each: frozen, blank, swapped, other; or none."
+        ),
+    ] = "all",
     sweep: Annotated[
         list[str] | None,
         typer.Option(
@@ -43,17 +61,17 @@ def bench(
     """Train models, score them on the test split, and publish the leaderboard."""
     from realssa.benchmark import runner
     from realssa.benchmark.sweep import Sweep
+    from realssa.models import listed
     from realssa.report import plot_sweep, publish
     from realssa.storage.settings import parse_overrides
     from realssa.storage.workers import workers
     from realssa.training import Request
 
-    names = [name for typed in (*model, *(more or ())) for name in typed.split(",") if name.strip()] or model
-    settings = parse_overrides(overrides or ())
+    names, settings = listed([*model, *(more or ())]), parse_overrides(overrides or ())
     requests = [Request(name, data, budget, lip_encoder, settings, seed, device) for name in names]
     sweeps = [Sweep.parse(text) for text in sweep or ()]
     with workers(jobs, scheduler):
-        outcome = runner.bench(requests, out, checkpoint, metrics, sweeps, asr)
+        outcome = runner.bench(requests, out, checkpoint, runner.Scoring(metrics, asr, ablations), sweeps)
     page = publish([out], out)[-1]
     for column, curves in outcome.curves.items():
         plot_sweep(curves, column, out / f"sweep-{column}.png")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from realssa.cli.bench import bench
-from realssa.cli.train import Budget
+from realssa.cli.options import Budget
 
 _MIXTURES = 1000
 

@@ -9,7 +9,7 @@ import typer
 def extract(
     video: Annotated[Path, typer.Argument(help="A video, or a sound file together with --mouth.")],
     model: Annotated[str, typer.Option(metavar="NAME", help="A name from `realssa models`, or module:factory.")],
-    checkpoint: Annotated[str, typer.Option(metavar="FILE", help='Trained weights, or "released" for the authors\'.')],
+    checkpoint: Annotated[str, typer.Option(metavar="C", help="A file of weights, a run's folder, or `released`.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help=".wav or .flac; .mp4, .mov or .mkv keeps the picture.")],
     face: Annotated[
         list[int] | None, typer.Option(min=1, metavar="N", help="Whose voice. Repeat it for one person listed twice.")

@@ -51,6 +51,7 @@ def generate(
     from realssa import generation
     from realssa.corpora import configured_corpora
     from realssa.storage.settings import parse_overrides
+    from realssa.storage.terminal import in_hours
     from realssa.storage.workers import workers
 
     if no_split and split_by:
@@ -69,5 +70,5 @@ def generate(
     if card is None:
         typer.echo(f"Part {shard} of {out} is done. The part that ends last completes the set.")
         return
-    sizes = ", ".join(f"{split} {size.count:,} ({size.hours:.3g} h)" for split, size in card.splits.items())
+    sizes = ", ".join(f"{split} {size.count:,} ({in_hours(size.hours)})" for split, size in card.splits.items())
     typer.echo(f"{out}: {sizes}. Fingerprint {card.fingerprint}.")

@@ -3,15 +3,15 @@ from typing import Annotated
 
 import typer
 
+from realssa.cli.options import RestrictedMedia
+
 
 def inspect(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A data set.")],
     item: Annotated[str | None, typer.Argument(metavar="[ID]", help="Write this item's WAVs and picture.")] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")] = Path("realssa-inspect"),
     html: Annotated[bool, typer.Option("--html", help="Also write a page with distributions and examples.")] = False,
-    restricted_media: Annotated[
-        bool, typer.Option("--restricted-media", help="Put in audio and faces that may not be redistributed.")
-    ] = False,
+    restricted_media: RestrictedMedia = False,
 ) -> None:
     """Summarise a data set, or look at and listen to one item."""
     from realssa.datasets import load

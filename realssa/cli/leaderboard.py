@@ -3,14 +3,14 @@ from typing import Annotated
 
 import typer
 
+from realssa.cli.options import RestrictedMedia
+
 
 def leaderboard(
     folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Folders with results, at any depth.")],
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write. Default: the first DIR.")] = None,
     html: Annotated[bool, typer.Option("--html", help="Also write a page with charts and examples.")] = False,
-    restricted_media: Annotated[
-        bool, typer.Option("--restricted-media", help="Put in audio and faces that may not be redistributed.")
-    ] = False,
+    restricted_media: RestrictedMedia = False,
 ) -> None:
     """Rank results, and write the tables as CSV, Markdown and a page."""
     from realssa.report import publish

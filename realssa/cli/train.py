@@ -5,23 +5,7 @@ from typing import Annotated
 
 import typer
 
-from realssa.cli.options import DEFAULT_DATA, Overrides, Seed
-
-DEFAULT_RUNS = Path("realssa-runs")
-
-Data = Annotated[Path, typer.Option(metavar="DIR", help="The data set.")]
-Budget = Annotated[
-    str | None,
-    typer.Option(
-        metavar="LIMIT",
-        help="Training time (10m, 1.5h), steps (2000steps) or `full`. Default: the paper's schedule; 1m on demo data.",
-    ),
-]
-LipEncoder = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="resnet, small or dp-lipcoder. Default: the model's own; small on demo data."),
-]
-Device = Annotated[str, typer.Option(metavar="D", help="auto, cpu, cuda (all GPUs) or cuda:0,2.")]
+from realssa.cli.options import DEFAULT_DATA, DEFAULT_RUNS, Budget, Data, Device, LipEncoder, Overrides, Seed
 
 
 def train(

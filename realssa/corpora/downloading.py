@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from http import HTTPStatus
 from pathlib import Path
 
+import filelock
 import requests
 
 from realssa.corpora.config import CONFIG, configured_corpora, record_corpus
 from realssa.corpora.offers import OFFERS, Offer
-from realssa.corpora.unpacking import DamagedError, require_space, unpack
+from realssa.corpora.unpacking import DamagedError, unpack
 from realssa.errors import RealssaError
 from realssa.storage.atomic import sole_writer
+from realssa.storage.disk import require_space
+from realssa.storage.folders import cache_folder
 from realssa.storage.terminal import console, progress
 
 _CHUNK_BYTES = 1 << 16
@@ -30,7 +33,8 @@ def download_corpus(name: str, parent: Path, parts: Sequence[str] = (), mirror: 
     with sole_writer(folder):
         for archive in archives:
             _install(f"{(mirror or offer.address).rstrip('/')}/{archive}", offer.archives[archive], folder)
-    record_corpus(offer.role, folder)
+    with filelock.FileLock(cache_folder("locks") / CONFIG.name):  # another corpus may finish at the same moment
+        record_corpus(offer.role, folder)
     replaced = f", in place of {before}" if before not in (None, str(folder)) else ""
     console.print(f"{CONFIG} now names {folder} as the {offer.role} corpus{replaced}.")
     return folder

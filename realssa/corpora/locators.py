@@ -8,6 +8,7 @@ from pathlib import Path
 
 from realssa.media.audio import audio_blocks
 from realssa.media.containers import Member, Source
+from realssa.storage.disk import file_sha256
 from realssa.units import Audio
 
 _SEPARATOR = "//"  # never part of a normalised path
@@ -72,5 +73,4 @@ class Files:
 
 @functools.lru_cache(maxsize=16)  # many clips can be parts of one long file
 def _file_hash(path: Path, _: Signature) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+    return bytes.fromhex(file_sha256(path))

@@ -11,6 +11,7 @@ from pathlib import Path, PureWindowsPath
 from typing import IO
 
 from realssa.errors import RealssaError
+from realssa.storage.disk import require_space
 from realssa.storage.terminal import progress
 
 
@@ -39,13 +40,6 @@ def unpack(archive: Path, folder: Path) -> None:
         raise DamagedError(f"it is not a whole archive ({error})") from None
     finally:
         shutil.rmtree(staging, ignore_errors=True)
-
-
-def require_space(folder: Path, needed: int) -> None:
-    if needed > (free := shutil.disk_usage(folder).free):
-        raise RealssaError(
-            f"{folder} needs {needed / 1e9:.1f} GB, and has {free / 1e9:.1f} GB free. Make room, or change --out."
-        )
 
 
 def _zip_files(path: Path) -> Iterator[tuple[str, int, IO[bytes] | None]]:

@@ -4,10 +4,9 @@ from pathlib import Path
 
 from realssa.datasets.base import Dataset, Example
 from realssa.errors import RealssaError
+from realssa.storage.names import SPLIT_NAMES
 
 __all__ = ["Dataset", "Example", "load"]
-
-_SPLIT_NAMES = {"tr": "train", "cv": "val", "dev": "val", "valid": "val", "validation": "val", "tt": "test"}
 
 
 def load(path: str | Path, split: str | None = None) -> Dataset:
@@ -23,7 +22,7 @@ def load(path: str | Path, split: str | None = None) -> Dataset:
     if not folder.exists():
         raise RealssaError(f"There is no data set at {path}. Make one with `realssa generate`, or check the path.")
     if split is not None:
-        split = _SPLIT_NAMES.get(split.strip().lower(), split.strip().lower())
+        split = SPLIT_NAMES.get(split.strip().lower(), split.strip().lower())
     if is_ours(folder):
         from realssa.datasets.simulated import SimulatedSet
 

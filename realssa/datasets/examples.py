@@ -9,7 +9,7 @@ import numpy as np
 
 from realssa.datasets.base import Example
 from realssa.datasets.card import read_card
-from realssa.datasets.mouths import StoredMouths, in_step
+from realssa.datasets.mouths import in_step, stored_mouths
 from realssa.datasets.origins import SetCorpora
 from realssa.datasets.shards import Member, decode_flac, from_pcm, read_member, to_pcm
 from realssa.datasets.writing import ENGINES, STORED, is_silent
@@ -25,10 +25,6 @@ class Home:
     def __init__(self, folder: Path) -> None:
         self.folder, self.card = folder, read_card(folder)
         self.corpora = SetCorpora(self.card, folder)
-
-    @cached_property
-    def mouths(self) -> StoredMouths:
-        return StoredMouths(self.folder)
 
 
 class RenderedExample(Example):
@@ -99,4 +95,4 @@ class StoredExample(RenderedExample):
         return self._was_moved
 
     def _mouth_of(self, source: Source) -> Mouth | None:
-        return self._home.mouths.read(source, self._recipe.samples)
+        return stored_mouths(self._home.folder).read(source, self._recipe.samples)

@@ -1,5 +1,6 @@
 """Mouth frames in a data set: each clip's are stored once, in blocks, as compressed differences between frames."""
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from realssa.corpora import Clip, Store
+from realssa.corpora.locators import Signature, signature
 from realssa.datasets.shards import MEMBER, Member, ShardWriter, read_member
 from realssa.simulation.recipe import Source
 from realssa.units import MOUTH_PX, SAMPLES_PER_FRAME, Mouth
@@ -71,6 +73,16 @@ class StoredMouths:
             for previous, frame in zip(frames, frames[1:], strict=False):  # noqa: RUF007
                 frame += previous
             yield frames
+
+
+def stored_mouths(folder: Path) -> StoredMouths:
+    """The index is as long as the corpus, so a process reads it once, and it travels with no task."""
+    return _opened(folder, signature(folder / INDEX))
+
+
+@functools.lru_cache(maxsize=8)
+def _opened(folder: Path, _: Signature) -> StoredMouths:
+    return StoredMouths(folder)
 
 
 def _name(clip: Clip, block: int) -> str:

@@ -11,13 +11,14 @@ from torch import nn
 
 from realssa.errors import RealssaError
 from realssa.extraction.output import check_output, write_output
-from realssa.extraction.separation import Second, separate
+from realssa.extraction.separation import in_seconds, separate
 from realssa.extraction.talker import talker_mouths
 from realssa.media.audio import audio_blocks, in_blocks
 from realssa.media.containers import UnusableError
-from realssa.media.mouths import BLANK, count_frames
+from realssa.media.mouths import count_frames
+from realssa.storage.atomic import writing_to
 from realssa.storage.terminal import progress
-from realssa.units import FRAME_RATE, SAMPLE_RATE, SAMPLES_PER_FRAME, Audio, Mouth
+from realssa.units import FRAME_RATE, SAMPLE_RATE, Audio
 
 _USUAL_RMS = (10 ** (-32 / 20), 10 ** (-14 / 20))  # around the level of training mixtures
 _PEAK = 10 ** (-1 / 20)
@@ -40,9 +41,9 @@ def extract_voice(
         )
     frames = talker_mouths(mouth or video, faces, out)
     gain = float(np.clip(rms, *_USUAL_RMS)) / rms
-    seconds = _seconds((gain * block for block in audio_blocks(video)), frames)
+    seconds = in_seconds((gain * block for block in audio_blocks(video)), frames)
     out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=out.parent) as spool:
+    with writing_to(out), tempfile.TemporaryFile(dir=out.parent) as spool:
         for piece in separate(model, progress(seconds, "Extracting", math.ceil(samples / SAMPLE_RATE))):
             spool.write(piece.astype(np.float32).tobytes())
         level = _level(_replayed(spool), audio_blocks(video))
@@ -59,15 +60,6 @@ def _survey(source: Path) -> tuple[int, float]:
     if not energy:
         raise UnusableError(source, "is silent")
     return samples, math.sqrt(energy / samples)
-
-
-def _seconds(audio: Iterable[Audio], frames: Iterable[Mouth]) -> Iterator[Second]:
-    """Sound and frames in step. If the frames end first, the last is held."""
-    blocks, last = in_blocks(frames, FRAME_RATE), BLANK
-    for sound in in_blocks(audio, SAMPLE_RATE):
-        shown = next(blocks, last)
-        last = shown[-1:]
-        yield Second(sound, shown.take(range(math.ceil(len(sound) / SAMPLES_PER_FRAME)), axis=0, mode="clip"))
 
 
 def _replayed(spool: IO[bytes]) -> Iterator[Audio]:

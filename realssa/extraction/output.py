@@ -5,9 +5,9 @@ import io
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
+from typing import cast
 
 import av
-import soundfile
 from av.audio.stream import AudioStream
 from av.container import InputContainer
 from av.video.stream import VideoStream
@@ -18,35 +18,35 @@ from realssa.media.video import nominal_period_s
 from realssa.storage.atomic import atomic_path
 from realssa.units import SAMPLE_RATE, Audio
 
-_SOUNDS = (".wav", ".flac")
-_VIDEOS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}
+_SOUND_CODECS = {".wav": "pcm_s16le", ".flac": "flac"}
+_CONTAINERS = {".wav": "wav", ".flac": "flac", ".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}
 _AAC_BITS_PER_S = 64_000
 
 
 def check_output(out: Path, video: Path, mouth: Path | None) -> None:
     """Refuse, before any work, an output that cannot be written or would destroy an input."""
     suffix = out.suffix.lower()
-    if suffix not in (*_SOUNDS, *_VIDEOS) or out.is_dir():
-        raise RealssaError(
-            f"Cannot write {out}. Give --out a file name that ends in {', '.join([*_SOUNDS, *_VIDEOS])}."
-        )
+    if suffix not in _CONTAINERS or out.is_dir():
+        raise RealssaError(f"Cannot write {out}. Give --out a file name that ends in {', '.join(_CONTAINERS)}.")
     if out.exists() and any(out.samefile(source) for source in (video, mouth) if source):
         raise RealssaError(f"{out} is the input, which would be lost. Choose another --out.")
-    if suffix in _VIDEOS:
-        with opened(video) as source, av.open(io.BytesIO(), "w", _VIDEOS[suffix]) as trial:
+    if suffix not in _SOUND_CODECS:
+        with opened(video) as source, av.open(io.BytesIO(), "w", _CONTAINERS[suffix]) as trial:
             if (codec := _picture(source, video).codec_context.codec.canonical_name) not in trial.supported_codecs:
                 raise RealssaError(f"A {suffix} file cannot hold the {codec} picture of {video}. Write .mkv or .wav.")
 
 
 def write_output(out: Path, video: Path, voice: Iterable[Audio]) -> None:
     suffix = out.suffix.lower()
-    with atomic_path(out) as temporary, temporary.open("w+b") as file:
-        if suffix in _SOUNDS:
-            with soundfile.SoundFile(file, "w", SAMPLE_RATE, 1, "PCM_16", format=suffix[1:]) as sound:
-                for block in voice:
-                    sound.write(block)
+    with atomic_path(out) as temporary, av.open(str(temporary.absolute()), "w", _CONTAINERS[suffix]) as result:
+        if suffix in _SOUND_CODECS:
+            track = cast(
+                AudioStream, result.add_stream(_SOUND_CODECS[suffix], SAMPLE_RATE, layout="mono", format="s16")
+            )
+            for packet in _encoded(voice, track):
+                result.mux(packet)
             return
-        with opened(video) as source, av.open(file, "w", _VIDEOS[suffix]) as result:
+        with opened(video) as source:
             picture = _picture(source, video)
             copy = result.add_stream_from_template(picture, opaque=True)
             if picture.codec_context.name == "hevc" and suffix != ".mkv":

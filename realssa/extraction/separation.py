@@ -1,6 +1,7 @@
 """Running a model over input of any length: as a stream if it can, else in overlapping windows."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -9,8 +10,10 @@ import torch
 from torch import nn
 
 from realssa.errors import RealssaError
+from realssa.media.audio import in_blocks
+from realssa.media.mouths import BLANK
 from realssa.models import Stream, why_not_streaming
-from realssa.units import SAMPLE_RATE, Audio, Mouth
+from realssa.units import FRAME_RATE, SAMPLE_RATE, SAMPLES_PER_FRAME, Audio, Mouth
 
 WINDOW_S = 6
 OVERLAP_S = 2
@@ -21,6 +24,15 @@ class Second(NamedTuple):
 
     audio: Audio
     mouth: Mouth
+
+
+def in_seconds(audio: Iterable[Audio], frames: Iterable[Mouth]) -> Iterator[Second]:
+    """Sound and frames in step. If the frames end first, the last is held."""
+    blocks, last = in_blocks(frames, FRAME_RATE), BLANK
+    for sound in in_blocks(audio, SAMPLE_RATE):
+        shown = next(blocks, last)
+        last = shown[-1:]
+        yield Second(sound, shown.take(range(math.ceil(len(sound) / SAMPLES_PER_FRAME)), axis=0, mode="clip"))
 
 
 def separate(model: nn.Module, seconds: Iterable[Second]) -> Iterator[Audio]:

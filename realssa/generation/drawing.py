@@ -1,6 +1,5 @@
 """Planning by drawing new recipes from the corpora."""
 
-import gc
 from collections import Counter
 from collections.abc import Mapping
 
@@ -71,7 +70,6 @@ class Drawing:
         report_left_out("target", unusable := dict(sorted(self._unusable.items())))
         for role, clip in [(role, clip) for role, clip in faces if role == "speech" and clip.key in faceless]:
             del faces[role, clip]
-        gc.freeze()  # the pools last as long as the job; the collector would walk them again every few shards
         left_out = self.left_out | {"target": self.left_out["target"] | unusable}
         return Plan(counts, lambda split, rows: [*map(self.samplers[split].recipe, rows)], faces, left_out)
 

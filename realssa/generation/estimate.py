@@ -1,6 +1,5 @@
 """How much disk and time a job will take, known before it starts."""
 
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
@@ -12,10 +11,10 @@ from rich.filesize import decimal
 
 from realssa.corpora import Clip, Corpus
 from realssa.datasets.card import Job
-from realssa.errors import RealssaError
 from realssa.simulation.scene import Scene
+from realssa.storage.disk import nearest_folder, require_space
 from realssa.storage.folders import cache_folder
-from realssa.storage.terminal import console
+from realssa.storage.terminal import console, counted, in_hours, spoken
 from realssa.units import FRAME_RATE, MOUTH_PX, SAMPLE_RATE
 
 # For one second of audio. Times are of one current core.
@@ -67,19 +66,14 @@ def announce(guess: Estimate, out: Path, parts: int) -> None:
     """Print the estimate, and refuse if the disk cannot take what is still to write."""
     cores = joblib.effective_n_jobs(None)
     seconds = 2 + guess.core_seconds / cores / parts
-    time = f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min"
     cache = f", and {decimal(int(guess.cache_bytes))} of cache" if guess.cache_bytes else ""
     console.print(
-        f"About {guess.mixtures:,} mixtures, {guess.hours:.3g} h: {decimal(int(guess.set_bytes))}{cache}. "
-        f"Roughly {time} with {cores} worker{'s' * (cores != 1)}."
+        f"About {guess.mixtures:,} mixtures, {in_hours(guess.hours)}: {decimal(int(guess.set_bytes))}{cache}. "
+        f"Roughly {spoken(seconds)} with {counted(cores, 'worker')}."
     )
-    disk, cache_disk = next(folder for folder in (out, *out.parents) if folder.exists()), cache_folder("")
+    disk, cache_disk = nearest_folder(out), cache_folder("")
     needs = {disk: guess.set_bytes - sum(shard.stat().st_size for shard in out.glob("*/*.tar"))}
     same = disk.stat().st_dev == cache_disk.stat().st_dev
     needs[disk if same else cache_disk] = guess.cache_bytes + (needs[disk] if same else 0)
     for folder, need in needs.items():
-        if need > (free := shutil.disk_usage(folder).free):
-            raise RealssaError(
-                f"This needs about {decimal(int(need))} on the disk of {folder}, which has {decimal(free)} free. "
-                "Free some space, move --out or REALSSA_CACHE, ask for less, or use --stems none."
-            )
+        require_space(folder, need, "move --out or REALSSA_CACHE, ask for less, or use --stems none")

@@ -8,7 +8,6 @@ import contextlib
 import json
 import math
 import shutil
-import uuid
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -33,12 +32,12 @@ from realssa.datasets.card import (
 )
 from realssa.errors import RealssaError
 from realssa.generation.plan import LeftOut
-from realssa.storage.atomic import write_atomically
+from realssa.storage.atomic import atomic_path, write_atomically
+from realssa.storage.disk import HARMLESS
 from realssa.units import SAMPLE_RATE
 
 _RANGES = ["rt60_s", "rt60_measured_s", "drr_db", "target_distance_m", "near_distance_m", "far_distance_m"]
 _RANGES += ["near_sir_db", "far_sir_db", "noise_sir_db", "event_sir_db", "gain_db"]
-_HARMLESS = {"lost+found", "Thumbs.db", "desktop.ini"}
 
 
 class Folder:
@@ -49,7 +48,7 @@ class Folder:
     def finished(self) -> Card | None:
         """The card, if the job is complete here. Refuses a folder that holds anything else."""
         # In the order in which another part of this job writes them, so that it cannot be mistaken for a stranger.
-        occupied = self.path.exists() and any(n.name[0] != "." and n.name not in _HARMLESS for n in self.path.iterdir())
+        occupied = self.path.exists() and any(n.name[0] != "." and n.name not in HARMLESS for n in self.path.iterdir())
         found = None
         with contextlib.suppress(FileNotFoundError):
             found = parse_record(Job, self._claim.read_bytes(), self._claim)
@@ -82,7 +81,10 @@ class Folder:
         (self.path / CARD).unlink()
 
     def note_locations(self, locations: Mapping[str, str]) -> None:
-        write_atomically(self.path / LOCATIONS, json.dumps(locations, indent=1, sort_keys=True))
+        """A finished set whose corpora have not moved may lie on a full or read-only disk."""
+        file, content = self.path / LOCATIONS, json.dumps(locations, indent=1, sort_keys=True).encode()
+        if not (file.exists() and file.read_bytes() == content):
+            write_atomically(file, content)
 
     def is_done(self, shard: str) -> bool:
         return self._rows_file(shard).exists() and (self.path / shard).exists()
@@ -147,11 +149,5 @@ class Folder:
 
     def _put(self, path: Path, write: Callable[[Path], Any]) -> Any:
         """Write among the unfinished work, where a killed run's leavings are swept up, and then move into place."""
-        temporary = self.work / f"{uuid.uuid4().hex}.partial"
-        try:
-            result = write(temporary)
-            path.parent.mkdir(exist_ok=True)
-            temporary.replace(path)
-            return result
-        finally:
-            temporary.unlink(missing_ok=True)
+        with atomic_path(path, self.work) as temporary:
+            return write(temporary)

@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,7 @@ def generate(request: Request) -> Card | None:
     plan = planner.plan(request.shard)
     audio, faces = _audio_shards(plan), _mouth_shards(plan)
 
-    with sole_writer(folder.work / f"part-{part}-of-{parts}", folder.path):
+    with sole_writer(folder.work / f"part-{part}-of-{parts}", folder.path), _uncollected():
         with folder.lock():
             if not (card := folder.finished()):
                 folder.claim()
@@ -54,10 +55,19 @@ def generate(request: Request) -> Card | None:
         with folder.lock():
             if not (card := folder.finished()) and all(map(folder.is_done, [*audio, *faces])):
                 card = folder.finish(list(audio), list(faces), plan.left_out)
-    gc.unfreeze()  # what planning froze
     if card:
         folder.tidy()
     return card
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """The plan lasts as long as the job. The garbage collector would walk it again every few shards."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 def _audio_shards(plan: Plan) -> dict[str, tuple[str, range]]:

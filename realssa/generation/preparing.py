@@ -26,19 +26,24 @@ class Prepared(NamedTuple):
 
 def prepare(request: Request) -> Prepared:
     named = {role: str(place if place == DEMO else Path(place).absolute()) for role, place in request.corpora.items()}
-    if request.manifest:
-        rebuilding = Rebuilding(Path(request.manifest))
-        origin = rebuilding.origin
-        named |= {
-            role: str(Path(request.overrides["responses"]).absolute())
-            for role in origin.corpora
-            if is_responses_role(role) and request.overrides
-        }
-        locations = known_locations(origin, rebuilding.path.parent, named)
-        corpora = open_corpora(origin.corpora, locations)
-        rebuilding.check(corpora)
-        return Prepared(origin, locations, corpora, rebuilding, (rebuilding.count, rebuilding.samples))
+    return _from_manifest(Path(request.manifest), request, named) if request.manifest else _from_scenes(request, named)
 
+
+def _from_manifest(manifest: Path, request: Request, named: dict[str, str]) -> Prepared:
+    rebuilding = Rebuilding(manifest)
+    origin = rebuilding.origin
+    named |= {
+        role: str(Path(request.overrides["responses"]).absolute())
+        for role in origin.corpora
+        if is_responses_role(role) and request.overrides
+    }
+    locations = known_locations(origin, rebuilding.path.parent, named)
+    corpora = open_corpora(origin.corpora, locations)
+    rebuilding.check(corpora)
+    return Prepared(origin, locations, corpora, rebuilding, (rebuilding.count, rebuilding.samples))
+
+
+def _from_scenes(request: Request, named: dict[str, str]) -> Prepared:
     name, protocol = read_protocol(request.protocol) if request.protocol else (None, None)
     scenes = (
         load_scenes(protocol.scenes, protocol.settings) if protocol else load_scenes(request.scenes, request.overrides)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 
 from realssa.errors import RealssaError
 from realssa.media.containers import Source, UnusableError, opened, origin_s, picture_stream
-from realssa.storage.atomic import atomic_path
+from realssa.storage.atomic import write_atomically
 from realssa.units import SAMPLE_RATE, Audio
 
 if TYPE_CHECKING:
@@ -50,8 +51,15 @@ def write_audio(path: Path, samples: Audio) -> None:
     kind = path.suffix[1:].upper()
     if kind not in soundfile.available_formats():
         raise RealssaError(f"Cannot write sound to {path}. End the name in .wav, .flac or .ogg.")
-    with atomic_path(path) as temporary, temporary.open("wb") as file:
-        soundfile.write(file, np.asarray(samples).T, SAMPLE_RATE, "FLOAT" if kind == "WAV" else None, format=kind)
+    file = io.BytesIO()  # soundfile cannot report a full disk
+    soundfile.write(file, np.asarray(samples).T, SAMPLE_RATE, "FLOAT" if kind == "WAV" else None, format=kind)
+    write_atomically(path, file.getvalue())
+
+
+def fitted(signal: Audio, samples: int) -> Audio:
+    """Cut, or filled with silence, to `samples`."""
+    missing = samples - signal.shape[-1]
+    return np.pad(signal, [(0, 0)] * (signal.ndim - 1) + [(0, missing)]) if missing > 0 else signal[..., :samples]
 
 
 def in_blocks(pieces: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:

@@ -3,16 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from realssa.storage.workers import torch_threads
+
 
 @contextmanager
 def inference() -> Iterator[None]:
     """No gradients, and one thread: sums depend on how they are split, and scores must not depend on the workers."""
     import torch
 
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.inference_mode():
-            yield
-    finally:
-        torch.set_num_threads(threads)
+    with torch_threads(1), torch.inference_mode():
+        yield

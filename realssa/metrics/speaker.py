@@ -1,7 +1,6 @@
 """Speaker similarity: the cosine between voice embeddings from Resemblyzer's GE2E network (Wan et al., 2018)."""
 
 import functools
-import hashlib
 import importlib.util
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from realssa.errors import RealssaError
 from realssa.metrics.inference import inference
 from realssa.metrics.spectra import mel_filters, power_spectra
 from realssa.metrics.trial import Trial, required
+from realssa.storage.disk import file_sha256
 from realssa.storage.weights import web_file
 from realssa.units import Audio
 
@@ -26,7 +26,7 @@ PIECE, STEP, LEAST_FILL = 160, 77, 0.75  # 1.6 s pieces, 1.3 a second; the last 
 
 
 def prepare() -> str:
-    return f"Resemblyzer GE2E {hashlib.sha256(_weights().read_bytes()).hexdigest()[:8]}"
+    return f"Resemblyzer GE2E {file_sha256(_weights())[:8]}"
 
 
 def measure(trial: Trial) -> dict[str, float]:

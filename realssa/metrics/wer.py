@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import os
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,8 @@ import numpy as np
 from realssa.errors import RealssaError
 from realssa.metrics.inference import inference
 from realssa.metrics.trial import Trial
-from realssa.storage.weights import local_weights
+from realssa.storage.disk import file_sha256
+from realssa.storage.weights import hub, local_weights
 from realssa.units import SAMPLE_RATE
 
 DEFAULT_ASR = "openai/whisper-small"
@@ -26,10 +26,7 @@ def prepare(asr: str) -> str:
     weights = sorted(_folder(asr).glob("model*.safetensors"))
     if not weights or not (_folder(asr) / "normalizer.json").is_file():
         raise RealssaError(f"--asr {asr} is not a Whisper model: it needs model.safetensors and normalizer.json.")
-    digest = hashlib.sha256()
-    for path in weights:
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
+    digest = hashlib.sha256(bytes.fromhex("".join(map(file_sha256, weights))))
     return f"{Path(asr).name} {digest.hexdigest()[:8]}"
 
 
@@ -75,11 +72,8 @@ def word_errors(text: str, hypothesis: str, asr: str) -> tuple[int, int]:
 def _folder(asr: str) -> Path:
     if folder := local_weights(asr) or (Path(asr).is_dir() and Path(asr)):
         return folder
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    import huggingface_hub
-
     try:
-        return Path(huggingface_hub.snapshot_download(asr, allow_patterns=_FILES))
+        return Path(hub().snapshot_download(asr, allow_patterns=_FILES))
     except Exception as error:  # the hub client's errors share no base class
         raise RealssaError(
             f"Could not download {asr} from Hugging Face ({type(error).__name__}). "

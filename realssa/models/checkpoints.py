@@ -11,12 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from realssa.errors import RealssaError
-from realssa.models.registry import Blueprint, create, entry, is_users, names
+from realssa.models.registry import Blueprint, canonical, create, entry, is_users, names
 from realssa.models.released import assign, is_safetensors, read_released
 from realssa.storage.atomic import write_atomically
 from realssa.storage.weights import hub_file
 
 FORMAT_VERSION = 1
+MODEL_FILE = "model.safetensors"
+"""The checkpoint in a run's folder."""
 _VERSION_KEY = "realssa_checkpoint"
 
 
@@ -49,18 +51,31 @@ def save(model: nn.Module, path: Path | str) -> str:
     return header["sha256"]
 
 
+def is_released(checkpoint: Path | str) -> bool:
+    return isinstance(checkpoint, str) and checkpoint.strip().lower() == "released"
+
+
+def checkpoint_file(checkpoint: Path | str, option: str = "The checkpoint") -> Path:
+    """The file itself, or the one in a run's folder."""
+    path = Path(checkpoint).expanduser()
+    if not (file := path / MODEL_FILE if path.is_dir() else path).is_file():
+        raise RealssaError(f"{option} {file} is not a file. Give the file or the folder that realssa train wrote.")
+    return file
+
+
 def load(name: str, checkpoint: Path | str) -> Any:
-    """The model `name` in evaluation mode, from our checkpoint, the authors' file, or "released" to download that.
+    """The model `name` in evaluation mode, from our checkpoint or run, the authors' file, or "released" for theirs.
 
     A user's model also takes a plain file of its own tensors.
     """
+    name = canonical(name)
     released = None if is_users(name) else entry(name).released
-    if checkpoint == "released":
+    if is_released(checkpoint):
         if released is None:
             raise RealssaError(f"{name} has no released weights. {_who_has_released()}")
         path = hub_file(*released.rsplit("/", 1))
-    elif not (path := Path(checkpoint).expanduser()).is_file():
-        raise RealssaError(f"The checkpoint {path} is not a file. Give the file that realssa train wrote.")
+    else:
+        path = checkpoint_file(checkpoint)
     tensors = read_released(path)
     blueprint = _verified_blueprint(path, tensors)
     if blueprint and blueprint.name != name:

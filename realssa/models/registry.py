@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,17 @@ def is_users(name: str) -> bool:
     return ":" in name
 
 
+def canonical(name: str) -> str:
+    """One of our names however it was typed; a user's `package.module:factory` as it is."""
+    return name.strip() if is_users(name) else name.strip().lower().replace("_", "-")
+
+
+def listed(typed: Iterable[str]) -> list[str]:
+    """Each name once, from lists with commas in which `all` stands for every model of ours."""
+    asked = [canonical(name) for text in typed for name in text.split(",") if name.strip()] or [""]
+    return list(dict.fromkeys(each for name in asked for each in (names() if name == "all" else [name])))
+
+
 def entry(name: str) -> Entry:
     return validated(Entry, _table(name), f"baselines/{name}.toml")
 
@@ -63,11 +75,11 @@ def create(name: str, **settings: Any) -> Any:
 
     `settings` replace those of the model's file, `lip_encoder` among them; a user's factory gets them as arguments.
     """
-    if is_users(name):
+    if is_users(name := canonical(name)):
         model = _users_model(name, settings)
     else:
         found = entry(name)
-        lip_encoder = settings.pop("lip_encoder", None) or found.lip_encoder
+        lip_encoder = canonical(str(settings.pop("lip_encoder", None) or found.lip_encoder))
         kind = importlib.import_module(f"realssa.models.{found.architecture}").MODEL
         checked = validated(kind.Settings, overridden({"causal": found.causal} | found.model, settings), name)
         model = kind(checked, create_lip_encoder(lip_encoder))

@@ -14,6 +14,8 @@ from realssa.simulation.recipe import Reference, responses_role
 from realssa.storage.settings import Strict
 from realssa.units import FRAME_RATE
 
+LONGEST_TARGET_S = 60
+
 
 def _as_pair(value: Any) -> tuple[float, float]:
     ends = value.split(":") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
@@ -56,7 +58,7 @@ class RoomSettings(Strict):
 
 
 class TargetSettings(Strict):
-    length_s: Annotated[Range, _between(0.4, 60, "seconds")] = (0.5, 7.5)
+    length_s: Annotated[Range, _between(0.4, LONGEST_TARGET_S, "seconds")] = (0.5, 7.5)
     cut: Annotated[Literal["words", "start"], Word] = "words"
     level_lufs: Annotated[float, Field(ge=-30, le=-10)] = -23.0
     reference: Annotated[Reference, Word] = "reverberant"

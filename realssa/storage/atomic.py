@@ -1,5 +1,6 @@
 """Writes that either finish or leave the old state, and a guard against two runs in one folder."""
 
+import errno
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,14 +10,32 @@ import filelock
 
 from realssa.errors import RealssaError
 
+_PARTIAL = ".partial-"
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 @contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a hidden temporary path with `path`'s suffix, and move it to `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".partial-{uuid.uuid4().hex[:12]}-{path.name}")
+def writing_to(path: Path) -> Iterator[None]:
+    """The system names no file when a write finds the disk full. Errors of that kind from the block name `path`."""
     try:
-        yield temporary
+        yield
+    except OSError as error:
+        if error.errno in _FULL and (not error.filename or Path(error.filename).name.startswith(_PARTIAL)):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
+
+
+@contextmanager
+def atomic_path(path: Path, scratch: Path | None = None) -> Iterator[Path]:
+    """Yield a hidden temporary path with `path`'s suffix, and move it to `path` if the block succeeds.
+
+    It lies beside `path`, or in the folder `scratch` on the same disk.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = (scratch or path.parent) / f"{_PARTIAL}{uuid.uuid4().hex[:12]}-{path.name}"
+    try:
+        with writing_to(path):
+            yield temporary
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
@@ -29,7 +48,7 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 def discard_partials(path: Path) -> None:
     """Delete what killed writers of `path` left behind. The caller must be its only live writer."""
-    for leftover in path.parent.glob(f".partial-*-{path.name}"):
+    for leftover in path.parent.glob(f"{_PARTIAL}*-{path.name}"):
         leftover.unlink(missing_ok=True)
 
 
@@ -45,6 +64,7 @@ def sole_writer(folder: Path, shown_as: Path | None = None) -> Iterator[None]:
             f"Another run is writing to {shown_as or folder}. Wait for it, or choose another --out."
         ) from None
     try:
-        yield
+        with writing_to(shown_as or folder):
+            yield
     finally:
         lock.release()

@@ -11,6 +11,8 @@ import pydantic
 from realssa.errors import RealssaError
 from realssa.storage.text import read_text
 
+_LARGEST_MB = 1
+
 Settings = TypeVar("Settings", bound=pydantic.BaseModel)
 
 
@@ -23,7 +25,7 @@ class Strict(pydantic.BaseModel):
 def read_toml(path: Path) -> dict[str, Any]:
     """A TOML file, with its keys in lower case."""
     try:
-        return _lower_keys(tomllib.loads(read_text(path)))
+        return _lower_keys(tomllib.loads(read_text(path, _LARGEST_MB)))
     except tomllib.TOMLDecodeError as error:
         raise RealssaError(
             f"{path} is not valid TOML: {error}. Text needs straight quotes, a Windows path single ones, "

@@ -13,3 +13,20 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 
 def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
     return track(items, description, total, console=console, transient=True, disable=not console.is_terminal)
+
+
+def spoken(seconds: float) -> str:
+    """A duration as a person would say it."""
+    unit, name = next(
+        (pair for pair in ((86_400, "days"), (3600, "hours"), (60, "min")) if seconds >= 2 * pair[0]), (1, "s")
+    )
+    return f"{seconds / unit:,.0f} {name}" if seconds >= 10 * unit else f"{seconds / unit:.2g} {name}"
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 item`, `1,200 items`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def in_hours(hours: float) -> str:
+    return f"{hours:.3g} h" if hours < 100 else f"{hours:,.0f} h"

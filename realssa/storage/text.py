@@ -1,13 +1,16 @@
 """Users' text files in, and users' text out as text."""
 
 import codecs
+import math
 from pathlib import Path
 
 from realssa.errors import RealssaError
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, largest_mb: float = math.inf, way_out: str = "Check that it is the right file") -> str:
     """The text of a file in Unicode or Windows-1252, without a byte-order mark and with `\\n` line ends."""
+    if path.stat().st_size > largest_mb * 1e6:
+        raise RealssaError(f"{path} is over the limit of {largest_mb:g} MB. {way_out}.")
     from bs4.dammit import UnicodeDammit
 
     content = path.read_bytes()

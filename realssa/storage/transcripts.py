@@ -46,11 +46,9 @@ def _in_folder(folder: Path, names: Names) -> Iterator[tuple[str, str]]:
 
 
 def _in_file(path: Path, names: Names) -> Iterator[tuple[str, str]]:
-    if path.stat().st_size > LARGEST_MB * 1e6:
-        raise RealssaError(f"{path} is over {LARGEST_MB} MB, too large for transcripts. Keep only these items' lines.")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".docx", ".rtf"):
         raise RealssaError(f"{path} is not plain text. Save it as CSV or as text.")
-    content = read_text(path)
+    content = read_text(path, LARGEST_MB, "Keep only these items' lines")
     if path.suffix.lower() in (".json", ".jsonl"):
         layouts = [("", _json_rows(path, content))]
     else:

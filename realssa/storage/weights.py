@@ -1,9 +1,12 @@
 """Pretrained model files. The folder `REALSSA_WEIGHTS` is searched before anything is downloaded."""
 
+import importlib
 import os
 from pathlib import Path
+from types import ModuleType
 
 from realssa.errors import RealssaError
+from realssa.storage.disk import file_sha256
 from realssa.storage.folders import cache_folder
 
 
@@ -18,7 +21,7 @@ def web_file(name: str, url: str, sha256: str) -> Path:
     import pooch
 
     if path := local_weights(name):
-        if pooch.file_hash(str(path)) != sha256:
+        if file_sha256(path) != sha256:
             raise RealssaError(f"{path} does not have the SHA-256 {sha256}. Download it again from {url}.")
         return path
     try:
@@ -27,14 +30,18 @@ def web_file(name: str, url: str, sha256: str) -> Path:
         raise RealssaError(_unavailable(name, url, error)) from None
 
 
+def hub() -> ModuleType:
+    """The Hugging Face client, with its telemetry off."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read at import
+    return importlib.import_module("huggingface_hub")
+
+
 def hub_file(repository: str, name: str) -> Path:
     """A file of a Hugging Face model. Locally it is `<owner>/<model>/<name>`, or just `<name>`."""
     if path := local_weights(f"{repository}/{name}") or local_weights(name):
         return path
-    import huggingface_hub
-
     try:
-        return Path(huggingface_hub.hf_hub_download(repository, name))
+        return Path(hub().hf_hub_download(repository, name))
     except Exception as error:  # the hub client's errors share no base class
         raise RealssaError(_unavailable(name, f"https://huggingface.co/{repository}", error)) from None
 

@@ -1,6 +1,9 @@
 """Parallel work through joblib, on this machine's cores or on a Dask cluster."""
 
+import os
 import signal
+import threading
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
@@ -41,12 +44,36 @@ def parallel_map(
     function: Callable[..., Result], arguments: Iterable[Sequence[Any]], description: str, total: int
 ) -> Iterator[Result]:
     """Yield `function(*each)` in order, with a progress bar. Outside `workers`, or for one task, it runs here."""
-    # Ctrl-C is for this process, which stops its workers; they would each print a traceback.
-    deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-    run = joblib.Parallel(n_jobs=1 if total <= 1 else None, return_as="generator", **deaf)
+    start = {"initializer": _start_worker, "initargs": (os.getpid(),)}
+    run = joblib.Parallel(n_jobs=1 if total <= 1 else None, return_as="generator", **start)
     try:
         yield from progress(run(joblib.delayed(function)(*each) for each in arguments), description, total)
     except BrokenExecutor:
         raise RealssaError(
             "A worker process was killed, perhaps for lack of memory. Run the command again with fewer --jobs."
         ) from None
+
+
+def _start_worker(parent: int) -> None:
+    """Ctrl-C is for the parent, which stops its workers. If it is killed, they must not write on beside a new run."""
+
+    def end_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+@contextmanager
+def torch_threads(count: int | None) -> Iterator[None]:
+    """PyTorch has `count` threads inside the block, or as many as now, and afterwards as many as before."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

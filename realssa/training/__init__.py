@@ -3,12 +3,11 @@
 from pathlib import Path
 
 from realssa.errors import RealssaError
+from realssa.models import MODEL_FILE
 from realssa.storage.atomic import sole_writer
-from realssa.storage.terminal import console
-from realssa.training.budget import spoken
+from realssa.storage.terminal import console, spoken
 from realssa.training.planning import Plan, Request, plan
 from realssa.training.runs import TrainedRun, claim, read_run, run_of
-from realssa.training.state import MODEL_FILE
 
 __all__ = ["Plan", "Request", "TrainedRun", "carry_out", "plan"]
 

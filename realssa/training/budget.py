@@ -65,11 +65,3 @@ def annealing(step: int, planned: int | None) -> float:
     if planned is None:
         return 1.0
     return min(1.0, (planned - step) / (planned - planned * STEADY_TENTHS // 10))
-
-
-def spoken(seconds: float) -> str:
-    """A duration as a person would say it."""
-    unit, name = next(
-        (pair for pair in ((86_400, "days"), (3600, "hours"), (60, "min")) if seconds >= 2 * pair[0]), (1, "s")
-    )
-    return f"{seconds / unit:,.0f} {name}" if seconds >= 10 * unit else f"{seconds / unit:.2g} {name}"

@@ -1,7 +1,5 @@
 """The one Lightning loop: optimiser, schedule, validation, logs and saving, for any `Objective`."""
 
-import csv
-import io
 import logging
 import math
 import time
@@ -16,7 +14,6 @@ import joblib
 import lightning.pytorch as pl
 import numpy as np
 import torch
-from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor
@@ -24,13 +21,17 @@ from torch.multiprocessing.spawn import ProcessRaisedException
 from torch.utils.data import BatchSampler, DataLoader
 
 from realssa.errors import RealssaError
+from realssa.models import MODEL_FILE
 from realssa.storage.atomic import write_atomically
-from realssa.storage.terminal import console
-from realssa.training.budget import STEADY_TENTHS, annealing, plan_from, spoken
+from realssa.storage.disk import file_sha256
+from realssa.storage.terminal import console, spoken
+from realssa.storage.workers import torch_threads
+from realssa.training.budget import STEADY_TENTHS, annealing, plan_from
 from realssa.training.crops import Clips, Crops
+from realssa.training.logs import Events, as_csv
 from realssa.training.objective import Batch
 from realssa.training.planning import Plan
-from realssa.training.state import MODEL_FILE, file_sha256, read_state, write_state
+from realssa.training.state import read_state, write_state
 
 SAVE_EVERY_S = 30.0
 _LOG_EVERY_STEPS = 50
@@ -47,8 +48,8 @@ def fit(plan: Plan, folder: Path) -> None:
     fitting = Fitting(plan, folder)
     if steps := fitting.progress.steps:
         console.print(f"Resuming from step {steps:,}.")
-    several, threads = plan.devices.size > 1, torch.get_num_threads()
-    with warnings.catch_warnings():
+    several = plan.devices.size > 1
+    with warnings.catch_warnings(), torch_threads(plan.recipe.threads):
         warnings.filterwarnings("ignore", module="lightning")
         trainer = pl.Trainer(
             accelerator=plan.devices.kind,
@@ -57,7 +58,7 @@ def fit(plan: Plan, folder: Path) -> None:
             plugins=[LightningEnvironment()],  # one machine, even inside a cluster's job
             sync_batchnorm=several and plan.devices.kind == "cuda",
             precision=_PRECISIONS[plan.recipe.precision],
-            logger=TensorBoardLogger(folder, "", "tensorboard", default_hp_metric=False, purge_step=steps + 1),
+            logger=False,
             max_epochs=-1,
             reload_dataloaders_every_n_epochs=1,
             use_distributed_sampler=False,
@@ -79,8 +80,6 @@ def fit(plan: Plan, folder: Path) -> None:
             if "Traceback" in str(error) and kind.endswith(_USERS_ERRORS):
                 raise RealssaError(message) from None
             raise
-        finally:
-            torch.set_num_threads(threads)
 
 
 class Fitting(pl.LightningModule):
@@ -146,6 +145,8 @@ class Fitting(pl.LightningModule):
     def on_train_start(self) -> None:
         torch.set_num_threads(self.plan.recipe.threads or torch.get_num_threads())
         self.progress.device, self.progress.threads = str(self.plan.devices), torch.get_num_threads()
+        if self.trainer.is_global_zero:
+            self._events = Events(self.folder / "tensorboard", self.progress.steps + 1)
         self._clocks = (time.monotonic(), time.process_time())
         self._first_step, self._saved_at_s, self._saved = self.progress.steps, self.progress.seconds, {}
 
@@ -238,7 +239,8 @@ class Fitting(pl.LightningModule):
             row |= {name: float(self.trainer.strategy.reduce(_mean(values))) for name, values in table.items()}
             table.clear()
         progress.log.append(row)
-        self.loggers[0].log_metrics(row, progress.steps)
+        if self.trainer.is_global_zero:
+            self._events.add(progress.steps, row)
         return row
 
     def _save(self) -> None:
@@ -250,7 +252,7 @@ class Fitting(pl.LightningModule):
         if progress.best_step in (None, progress.steps):
             self.objective.save(folder / MODEL_FILE)
             progress.model_file_sha256 = file_sha256(folder / MODEL_FILE)
-        write_atomically(folder / "log.csv", _as_csv(progress.log))
+        write_atomically(folder / "log.csv", as_csv(progress.log))
         tensors = {
             "weights": self.objective.state_dict(),
             "optimizer": self.trainer.optimizers[0].state_dict(),
@@ -276,11 +278,3 @@ class _Deferred:
 
 def _mean(values: list[Tensor]) -> Tensor:
     return torch.stack(values).float().mean()
-
-
-def _as_csv(rows: list[dict[str, float]]) -> str:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list({name: None for row in rows for name in row}), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({name: f"{value:.9g}" for name, value in row.items()} for row in rows)
-    return text.getvalue()

@@ -16,6 +16,7 @@ from realssa.errors import RealssaError
 from realssa.models.released import assign, read_released, renamed
 from realssa.storage.settings import validated
 from realssa.storage.terminal import console
+from realssa.training import lipcoder
 from realssa.training.budget import Budget
 from realssa.training.devices import Devices, choose_devices
 from realssa.training.lip_features import weights_digest
@@ -23,9 +24,7 @@ from realssa.training.objective import Objective
 from realssa.training.recipe import TrainingRecipe
 from realssa.training.runs import Identity
 from realssa.training.separation import Separation
-from realssa.training.state import MODEL_FILE
 
-LIP_PRETRAINING = "dp-lipcoder"
 DEMO_BUDGET = Budget(seconds=60)
 
 
@@ -58,15 +57,10 @@ class NothingToTrain(RealssaError):
         self.model = model
 
 
-def canonical(name: str) -> str:
-    """One of our names however it was typed; a user's `package.module:factory` as it is."""
-    return name.strip() if models.is_users(name) else name.strip().lower().replace("_", "-")
-
-
 def plan(request: Request) -> Plan:
-    name = canonical(request.model)
-    pretraining = importlib.import_module("realssa.training.lipcoder") if name == LIP_PRETRAINING else None
-    defaults = pretraining.RECIPE if pretraining else {} if models.is_users(name) else models.entry(name).training
+    name = models.canonical(request.model)
+    pretraining = name == lipcoder.NAME
+    defaults = lipcoder.RECIPE if pretraining else {} if models.is_users(name) else models.entry(name).training
     changes, settings = _routed(name, request.overrides)
     recipe = validated(TrainingRecipe, defaults | changes, f"{name}'s training settings")
     devices = choose_devices(request.device, recipe.devices)
@@ -77,9 +71,10 @@ def plan(request: Request) -> Plan:
         recipe = recipe.model_copy(update={"contrastive": 0.0})
     torch.manual_seed(request.seed)
     known: dict[str, Any] = {"settings": settings}
+    objective: Objective
     if pretraining:
-        settings |= {"encoder": canonical(request.lip_encoder)} if request.lip_encoder else {}
-        objective = pretraining.objective(settings, recipe)
+        settings |= {"encoder": models.canonical(request.lip_encoder)} if request.lip_encoder else {}
+        objective = lipcoder.objective(settings, recipe)
     else:
         objective, known = _separation(name, settings, request.lip_encoder, recipe, train)
     for data in filter(None, (train, val)):
@@ -146,8 +141,7 @@ def _separation(
     users = models.is_users(name)
     if not users:
         usual = "small" if data.drawn_mouths and not recipe.lip_weights else None
-        chosen = lip_encoder or settings.get("lip_encoder") or usual
-        settings = settings | {"lip_encoder": chosen and canonical(chosen)}
+        settings = settings | {"lip_encoder": lip_encoder or settings.get("lip_encoder") or usual}
     model = models.create(name, **settings)
     if not any(parameter.requires_grad for parameter in model.parameters()):
         raise NothingToTrain(model)
@@ -162,10 +156,7 @@ def _separation(
 def _load_lips(encoder: Any, weights: str | None) -> bool:
     """Whether the encoder now has pretrained weights. One that has none is trained with the separator."""
     if weights:
-        path = Path(weights).expanduser()
-        path = path / MODEL_FILE if path.is_dir() else path
-        if not path.is_file():
-            raise RealssaError(f"lip_weights: {path} is not a file. Give a checkpoint that realssa train wrote.")
+        path = models.checkpoint_file(weights, "lip_weights")
         assign(encoder, renamed(read_released(path), "lip_encoder.", []), path)
     elif encoder.has_pretrained:
         encoder.load_pretrained()

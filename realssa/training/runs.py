@@ -9,10 +9,12 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import pydantic
 
 from realssa.errors import RealssaError
+from realssa.models import MODEL_FILE
 from realssa.storage.atomic import discard_partials, write_atomically
+from realssa.storage.disk import file_sha256
 from realssa.storage.settings import Strict
 from realssa.training.budget import Budget, plan_from
-from realssa.training.state import MODEL_FILE, PROGRESS_FILE, STATE_FILE, Progress, file_sha256
+from realssa.training.state import PROGRESS_FILE, STATE_FILE, Progress
 
 RUN_FILE = "run.json"
 _OWN_FILES = (RUN_FILE, MODEL_FILE, STATE_FILE, PROGRESS_FILE, "log.csv")

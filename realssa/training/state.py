@@ -1,6 +1,5 @@
 """Where a run stands, and the file from which it resumes."""
 
-import hashlib
 import io
 import zipfile
 from pathlib import Path
@@ -13,7 +12,6 @@ from realssa.errors import RealssaError
 from realssa.storage.atomic import write_atomically
 
 STATE_FILE = "state.pt"
-MODEL_FILE = "model.safetensors"
 PROGRESS_FILE = "progress.json"
 _FORMAT = 1
 
@@ -37,11 +35,6 @@ class Progress(pydantic.BaseModel):
     finished: bool = False
     model_file_sha256: str = ""
     log: list[dict[str, float]] = []
-
-
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_state(folder: Path, progress: Progress, tensors: dict[str, Any]) -> None:

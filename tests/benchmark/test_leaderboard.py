@@ -34,7 +34,7 @@ def test_intervals_agree_with_students_t_and_respect_speakers():
 def test_with_few_speakers_the_clips_are_resampled():
     items = pd.DataFrame({"id": list("abcd"), "target_speaker": "s1", "target_clip": list("xyxz")})
     name, unit = statistics.units(items)
-    assert (name, unit.tolist()) == ("clips", [0, 1, 0, 2])
+    assert (name, unit.tolist()) == ("clip", [0, 1, 0, 2])
 
 
 def test_wer_is_errors_over_words_not_a_mean_of_clips():

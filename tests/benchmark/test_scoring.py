@@ -102,9 +102,10 @@ class Recordings(ToySet):
 
     def __init__(self, folder):
         super().__init__(2)
-        self.table = pd.DataFrame({"id": ["second", "first"], "target_speaker": "reader"})
         paths = sorted(folder.glob("*.flac"))
         self.clips = [soundfile.read(path, dtype="float32")[0] for path in paths]
+        lengths = [len(self.clips[1]), len(self.clips[0])]
+        self.table = pd.DataFrame({"id": ["second", "first"], "target_speaker": "reader", "samples": lengths})
         texts = dict(line.split(maxsplit=1) for line in next(folder.glob("*.txt")).read_text().splitlines())
         self.text = f"{texts[paths[0].stem]} {texts[paths[1].stem]}"
 

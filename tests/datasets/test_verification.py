@@ -71,4 +71,4 @@ def test_a_later_or_damaged_card_is_refused(copy, card, cause):
 
 def test_a_missing_split_lists_those_there_are(sound_set):
     with pytest.raises(realssa.RealssaError, match="train, val, test"):
-        realssa.load(sound_set, "eval")
+        realssa.load(sound_set, "holdout")

@@ -87,7 +87,7 @@ def test_parts_in_any_order_equal_the_whole(demo_set, tmp_path):
 
 def test_a_dask_cluster_gives_the_same_bytes_though_a_worker_is_killed(demo_set, tmp_path):
     def is_writing(worker):
-        return any(file.path.endswith(".partial") for file in psutil.Process(worker.pid).open_files())
+        return any("/.partial-" in file.path for file in psutil.Process(worker.pid).open_files())
 
     out = tmp_path / "set"
     with (
@@ -214,7 +214,7 @@ def test_a_target_without_a_face_gives_way(tmp_path, own_corpora, shared):
         ({"corpora": {"target": "demo"}}, "No corpus is named for: speech, noise, events"),
         ({"hours": 1}, "exactly one of"),
         ({"count": 10**9}, "10,000,000"),
-        ({"count": 9_000_000, "stems": "all", "mics": 4}, "Free some space"),
+        ({"count": 9_000_000, "stems": "all", "mics": 4}, "Make room"),
         ({"scenes": ["2mix"], "mics": 4}, "--mics 1"),
         ({"shard": (0, 4)}, "counts from 1"),
         ({"count": None, "protocol": "hard"}, "leave out --scene"),

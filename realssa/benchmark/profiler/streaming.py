@@ -7,7 +7,7 @@ import numpy as np
 
 from realssa import models
 from realssa.benchmark.profiler.subject import noise
-from realssa.benchmark.profiler.timing import threads
+from realssa.storage.workers import torch_threads
 from realssa.units import FRAME_RATE, SAMPLE_RATE, SAMPLES_PER_FRAME
 
 _WARM_UP_CHUNKS = 5
@@ -20,7 +20,7 @@ def streaming_columns(model: Any, budget_s: float) -> dict[str, float]:
         return {}
     mixture, mouth = (tensor[0].numpy() for tensor in noise(_WARM_UP_CHUNKS + _MOST_CHUNKS))
     seconds: list[float] = []
-    with threads(1):
+    with torch_threads(1):
         stream = models.Stream(model)
         for audio, frame in zip(mixture.reshape(-1, SAMPLES_PER_FRAME), mouth, strict=True):
             start = time.perf_counter()

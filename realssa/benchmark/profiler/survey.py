@@ -16,7 +16,6 @@ from realssa.errors import RealssaError
 from realssa.storage.atomic import write_atomically
 from realssa.storage.terminal import console
 from realssa.training.devices import choose_devices
-from realssa.training.planning import canonical
 
 
 @dataclass(frozen=True)
@@ -53,9 +52,8 @@ def survey(request: Request, out: Path | None = None) -> tuple[dict[tuple[str, s
 
 
 def _names(request: Request) -> list[str]:
-    typed = [canonical(name) for text in request.names for name in text.split(",") if name.strip()]
-    names = list(dict.fromkeys(each for name in typed for each in (models.names() if name == "all" else [name])))
-    for name in names or [""]:
+    names = models.listed(request.names)
+    for name in names:
         if not models.is_users(name):
             models.entry(name)
     if request.checkpoint and (request.overrides or request.lip_encoder):
@@ -75,7 +73,7 @@ def _profiles(name: str, request: Request, devices: list[str]) -> Iterator[tuple
     else:
         settings = {key.removeprefix("model."): value for key, value in request.overrides.items()}
         if request.lip_encoder and not models.is_users(name):
-            settings["lip_encoder"] = canonical(request.lip_encoder)
+            settings["lip_encoder"] = request.lip_encoder
         model = models.create(name, **settings)
     for device in devices:
         yield device, profile(model, request.seconds, device, request.quick)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from realssa.benchmark.profiler.record import Profile
+from realssa.storage.terminal import counted
 
 HEADINGS = [
     "Model",
@@ -66,7 +67,7 @@ def caption(profiles: Profiles) -> str:
     first = next(iter(profiles.values()))
     machines = ", ".join(dict.fromkeys(f"{each.device} ({each.hardware})" for each in profiles.values()))
     return (
-        f"One clip of {first.seconds:g} s in float32 on {machines}, with {first.threads} CPU "
-        f"thread{'s' * (first.threads > 1)}. Sizes and costs are without / with the lip encoder. "
+        f"One clip of {first.seconds:g} s in float32 on {machines}, with {counted(first.threads, 'CPU thread')}. "
+        "Sizes and costs are without / with the lip encoder. "
         "Streams use 40 ms chunks and one thread."
     )

@@ -16,12 +16,6 @@ from realssa.storage.text import read_text
 Matches = Iterable[tuple[str, re.Match[str]]]
 """Files, each with its match of the layout's pattern."""
 
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training", "tr", "trainval", "pretrain", "short-pretrain"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev", "cv"), "val"),
-    **dict.fromkeys(("test", "testing", "tt", "eval"), "test"),
-}
-
 
 class Entry(NamedTuple):
     """A clip as its layout lists it, before any file is read. With a `reason`, it is left out."""

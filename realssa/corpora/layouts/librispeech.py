@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator
 
 from realssa.corpora.corpus import Role
-from realssa.corpora.layouts.base import SPLIT_NAMES, Entry, Layout, Matches
+from realssa.corpora.layouts.base import Entry, Layout, Matches
 from realssa.corpora.transcripts import plain
 from realssa.corpora.tree import Tree
+from realssa.storage.names import SPLIT_NAMES
 from realssa.storage.text import read_text
 
 

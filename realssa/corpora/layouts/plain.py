@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from realssa.corpora.corpus import Role
-from realssa.corpora.layouts.base import SPLIT_NAMES, Entry, Layout, Matches
+from realssa.corpora.layouts.base import Entry, Layout, Matches
 from realssa.corpora.tree import ARRAYS, SOUNDS, VIDEOS, Tree, without_suffix
+from realssa.storage.names import SPLIT_NAMES
 
 
 def clip_entry(tree: Tree, file: str) -> Entry | None:

@@ -14,7 +14,8 @@ from realssa.datasets.exports.items import Item, Items, stems_of
 from realssa.datasets.exports.record import RECORD, WORK, Export, Finished, FormatName
 from realssa.datasets.simulated import SimulatedSet
 from realssa.errors import RealssaError
-from realssa.storage.atomic import sole_writer, write_atomically
+from realssa.storage.atomic import atomic_path, sole_writer, write_atomically
+from realssa.storage.disk import HARMLESS, require_space
 from realssa.storage.workers import parallel_map
 
 FORMATS: dict[FormatName, Format] = {
@@ -26,7 +27,6 @@ FORMATS: dict[FormatName, Format] = {
 PART_ITEMS = 200
 
 _SAMPLED_ITEMS = 4
-_HARMLESS = {".lock", ".DS_Store", "lost+found", "Thumbs.db", "desktop.ini"}
 
 
 def export(data: Path, format_name: FormatName, out: Path, split: str | None = None) -> Finished:
@@ -103,7 +103,7 @@ def _done(work: Path, part: str) -> Path:
 def _refuse_other_data(out: Path) -> None:
     if out.exists() and not out.is_dir():
         raise RealssaError(f"--out {out} is a file. Name a new or empty folder.")
-    names = {path.name for path in out.iterdir()} - _HARMLESS - {WORK} if out.exists() else set()
+    names = {path.name for path in out.iterdir()} - HARMLESS - {WORK} if out.exists() else set()
     if names and not ((out / WORK / RECORD).exists() or (out / RECORD).exists()):
         raise RealssaError(f"{out} is not empty, and is not an export. Choose a new or empty folder as --out.")
 
@@ -126,8 +126,8 @@ def _extent(out: Path) -> tuple[int, int]:
     """How many files the export has, and their bytes."""
     sizes = []
     for folder, subfolders, names in os.walk(out):
-        subfolders[:] = set(subfolders) - _HARMLESS - {WORK}
-        sizes += [Path(folder, name).stat().st_size for name in set(names) - _HARMLESS - {RECORD}]
+        subfolders[:] = set(subfolders) - HARMLESS - {WORK}
+        sizes += [Path(folder, name).stat().st_size for name in set(names) - HARMLESS - {RECORD}]
     return len(sizes), sum(sizes)
 
 
@@ -137,12 +137,7 @@ def _require_room(chosen: Format, dataset: Dataset, items: Items, out: Path, spa
     size = sum(len(content) for item in sampled for _, content in chosen.files(item))
     lengths = dataset.table["samples"].to_numpy()
     needed = size / sum(item.facts["samples"] for item in sampled) * sum(int(lengths[span].sum()) for span in spans)
-    free = shutil.disk_usage(next(folder for folder in (out, *out.parents) if folder.exists())).free
-    if needed > free:
-        raise RealssaError(
-            f"The export needs about {needed / 1e9:,.1f} GB, and {out} has {free / 1e9:,.1f} GB free. "
-            "Make room, choose another --out, or export one --split."
-        )
+    require_space(out, needed, "choose another --out, or export one --split")
 
 
 def _move_into_place(chosen: Format, out: Path, parts: dict[str, list[str]]) -> None:
@@ -160,6 +155,5 @@ def _move_into_place(chosen: Format, out: Path, parts: dict[str, list[str]]) -> 
 
 
 def _put(out: Path, name: str, content: bytes) -> None:
-    temporary = out / WORK / "list.partial"
-    temporary.write_bytes(content)
-    temporary.replace(out / name)
+    with atomic_path(out / name, out / WORK) as temporary:
+        temporary.write_bytes(content)

@@ -16,8 +16,8 @@ from realssa.corpora.locators import Files
 from realssa.corpora.store import CACHE_FORMAT
 from realssa.datasets.base import Dataset, Example
 from realssa.datasets.foreign.memo import content_hash, remembered
-from realssa.datasets.foreign.sounds import fitted
 from realssa.errors import RealssaError
+from realssa.media.audio import fitted
 from realssa.media.containers import Member, Source, UnusableError
 from realssa.media.mouth_arrays import is_array_file
 from realssa.media.mouths import count_frames, read_mouths

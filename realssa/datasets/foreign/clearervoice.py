@@ -12,10 +12,9 @@ import numpy as np
 from realssa.datasets.foreign.base import Listing, Row, video_mouths
 from realssa.datasets.foreign.clearervoice_list import Line, read_list
 from realssa.datasets.foreign.folders import entries
-from realssa.datasets.foreign.sounds import fitted
 from realssa.datasets.foreign.talkers import TalkersExample
 from realssa.errors import RealssaError
-from realssa.media.audio import read_audio
+from realssa.media.audio import fitted, read_audio
 from realssa.media.containers import Source, UnusableError
 from realssa.media.mouths import NoFaceError
 from realssa.units import MOUTH_PX, SAMPLE_RATE, Audio, Mouth

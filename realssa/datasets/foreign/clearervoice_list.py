@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from realssa.corpora.layouts.base import SPLIT_NAMES
 from realssa.errors import RealssaError
+from realssa.storage.names import SPLIT_NAMES
 from realssa.storage.text import read_text
 
 LARGEST_MB, LONGEST_S, LOUDEST_DB = 200, 1200, 100
@@ -35,8 +35,6 @@ class Line(NamedTuple):
 
 def read_list(path: Path) -> list[Line]:
     """Titles, a header, comments, totals and empty rows are passed over; any other line must be a mixture."""
-    if path.stat().st_size > LARGEST_MB * 1e6:
-        raise RealssaError(f"{path} is over {LARGEST_MB} MB, too large for a list of mixtures. Split it.")
     lines: list[Line] = []
     for number, cells in _rows(path):
         filled = len(cells) - cells.count("")
@@ -63,7 +61,7 @@ def read_list(path: Path) -> list[Line]:
 
 def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     """Each line that has content, without the empty cells around it."""
-    text = read_text(path)
+    text = read_text(path, LARGEST_MB, "Split the list")
     separator = first[1] if (first := _FIRST_ROW.search(text)) else ","
     for number, line in enumerate(text.split("\n"), 1):
         try:

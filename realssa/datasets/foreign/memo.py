@@ -12,6 +12,7 @@ from typing import Any
 from realssa.corpora.locators import signature
 from realssa.errors import RealssaError
 from realssa.storage.atomic import write_atomically
+from realssa.storage.disk import file_sha256
 from realssa.storage.folders import cache_folder
 from realssa.storage.terminal import progress
 
@@ -55,11 +56,7 @@ def remembered(find: Callable[[Path], Any], paths: Iterable[str], description: s
 
 
 def content_hash(path: Path) -> str:
-    with path.open("rb", buffering=0) as file:
-        digest = hashlib.sha256()
-        while block := file.read(1 << 18):
-            digest.update(block)
-    return digest.hexdigest()[:32]
+    return file_sha256(path)[:32]
 
 
 def _stamp(path: str) -> list[int]:

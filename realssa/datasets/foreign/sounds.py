@@ -29,12 +29,6 @@ def count_samples(source: Source) -> int:
         return round(file.frames * SAMPLE_RATE / file.samplerate)
 
 
-def fitted(signal: Audio, samples: int) -> Audio:
-    """Cut, or filled with silence, to `samples`."""
-    missing = samples - signal.shape[-1]
-    return np.pad(signal, [(0, 0)] * (signal.ndim - 1) + [(0, missing)]) if missing > 0 else signal[..., :samples]
-
-
 @contextmanager
 def _opened(source: Source) -> Iterator[soundfile.SoundFile]:
     try:

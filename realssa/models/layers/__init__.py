@@ -5,14 +5,12 @@ from realssa.models.layers.convolution import Conv, ConvTranspose, Scale, depthw
 from realssa.models.layers.cpu import Linear, PReLU, linear, plain_layers
 from realssa.models.layers.filterbanks import STFT, Filterbank, LearnedFilterbank, complex_product, with_magnitude
 from realssa.models.layers.norms import (
-    NORMS,
     BatchNorm,
     CumulativeNorm,
     GlobalNorm,
     GlobalThenCumulativeNorm,
     LayerNorm,
     Norm,
-    NormName,
 )
 from realssa.models.layers.pyramid import Injection, Pyramid, TopDown
 from realssa.models.layers.recurrent import LSTM, FrequencyLSTM
@@ -22,7 +20,6 @@ from realssa.models.layers.state import Chain, Memory, Residual, State, Stateful
 
 __all__ = [
     "LSTM",
-    "NORMS",
     "STFT",
     "Attend",
     "BatchNorm",
@@ -41,7 +38,6 @@ __all__ = [
     "Linear",
     "Memory",
     "Norm",
-    "NormName",
     "PReLU",
     "Pool",
     "Pyramid",

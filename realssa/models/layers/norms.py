@@ -1,7 +1,7 @@
 """Norms of channels-last sequences and maps. Each has a scale and a shift per channel unless it says otherwise."""
 
 from collections.abc import Callable
-from typing import Literal, cast
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -109,13 +109,5 @@ class BatchNorm(Stateful):
         return norm(rows).view(x.shape) if x.shape[1] else x
 
 
-NormName = Literal["layer", "global", "cumulative", "batch"]
 Norm = Callable[[int], nn.Module]
 """Makes a norm for a number of channels."""
-
-NORMS: dict[NormName, Callable[[int], Stateful]] = {
-    "layer": LayerNorm,
-    "global": GlobalNorm,
-    "cumulative": CumulativeNorm,
-    "batch": BatchNorm,
-}
