@@ -1,6 +1,8 @@
 import os
+import resource
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,17 @@ SHARED = Path(os.environ.get("REALSSA_TEST_DATA", ROOT.parent / "shared")).resol
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests themselves run in parallel
+
+
+@contextmanager
+def files_end_at(size):
+    """The system refuses to write any file past `size` bytes, as on a disk that has filled up."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from realssa.errors import RealssaError
+from realssa.storage.atomic import DISK_FULL
 
 if TYPE_CHECKING:
     from av.container import InputContainer
@@ -52,6 +53,8 @@ def opened(source: Source) -> Iterator[InputContainer]:
         with av.open(file, "r", options={"protocol_whitelist": "file"}, metadata_errors="ignore") as container:
             yield container
     except av.FFmpegError as error:
+        if error.errno in DISK_FULL:  # from something that the block writes
+            raise
         if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError):
             raise RealssaError(f"Cannot open {source}: {error.strerror}. Check the path.") from None
         raise UnusableError(source, f"is unreadable ({error.strerror})") from None

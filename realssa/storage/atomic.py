@@ -11,7 +11,7 @@ import filelock
 from realssa.errors import RealssaError
 
 _PARTIAL = ".partial-"
-_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -20,7 +20,7 @@ def writing_to(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in _FULL and (not error.filename or Path(error.filename).name.startswith(_PARTIAL)):
+        if error.errno in DISK_FULL and (not error.filename or Path(error.filename).name.startswith(_PARTIAL)):
             raise OSError(error.errno, error.strerror, str(path)) from None
         raise
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.signal
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
@@ -64,15 +65,7 @@ def test_a_failing_item_is_recorded(board, demo_set):
 
 def test_a_row_is_reproduced_from_its_record_alone(board, tmp_path):
     row = board.rows["tiny"]
-    run(
-        *shlex.split(row.record.run.command)[1:],
-        "--metrics",
-        ",".join(row.record.metrics),
-        "--jobs",
-        1,
-        "--out",
-        tmp_path,
-    )
+    run(*shlex.split(row.record.run.command)[1:], "--jobs", 1, "--out", tmp_path)
     again = rows(tmp_path)["tiny"].record
     assert (again.run.checkpoint_sha256, again.scores_sha256) == (
         row.record.run.checkpoint_sha256,
@@ -117,6 +110,24 @@ def test_a_checkpoint_brings_its_provenance_and_is_swept(board, demo_set, tmp_pa
     assert len(steps) == 2 and set(steps) == {None, trained.record.run.steps}
 
 
+def test_ablations_can_be_left_out_and_added_later(board, demo_set, tmp_path):
+    whole = board.rows["tiny"]
+    command = ["bench", "--model", "tiny", "--checkpoint", whole.path.parent, "--data", demo_set, "--out", tmp_path]
+    for typed, columns in (("None", []), ("other, Blank", ["si_snri_blank_lips", "si_snri_other_lips"])):
+        run(*command, "--metrics", "snri", "--ablations", typed)
+        row = rows(tmp_path)["tiny"]
+        assert row.items.filter(like="_lips").equals(whole.items[columns])
+        assert shlex.split(row.record.run.command)[-2:] == ["--ablations", typed]
+
+
+def test_a_long_recording_runs_in_pieces_and_a_causal_model_gives_the_same(monkeypatch, demo_set):
+    example, model, cpu = realssa.load(demo_set, "test")[0], models.create("tiny"), torch.device("cpu")
+    whole = runner.separator(model, cpu)(example)
+    monkeypatch.setattr(runner, "LONGEST_TARGET_S", 0.4)
+    monkeypatch.setattr(type(model), "forward", lambda *_: pytest.fail("the whole recording was run at once"))
+    assert runner.separator(model, cpu)(example) == pytest.approx(whole, abs=1e-4)
+
+
 def test_a_model_that_cannot_train_does_not_stop_the_others(demo_set, tmp_path):
     names = f"{USERS}:Misshapen,{USERS}:Unchanged"
     with pytest.raises(RealssaError, match="Misshapen returned"):
@@ -130,6 +141,8 @@ def test_a_model_that_cannot_train_does_not_stop_the_others(demo_set, tmp_path):
         (["--model", "falcn"], "no model 'falcn'"),
         (["--metrics", "pesk"], "pesk"),
         (["--sweep", "offset=0,50"], "steps of 40"),
+        (["--ablations", "none,other"], "list some of frozen"),
+        (["--model", "ALL", "--checkpoint", "x"], "exactly one"),
         (["--sweep", "noise"], "Choose from sir"),
         (["--checkpoint", "released"], "no released weights"),
         (["--checkpoint", "x", "--budget", "1m"], "Leave out --budget"),

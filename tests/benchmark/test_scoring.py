@@ -131,3 +131,10 @@ def test_real_recordings_are_scored_without_a_reference(shared):
 
     muted = score_dataset(dataset, lambda example: example.mixture * (example.id == "first"), metrics).items
     assert muted["wer_errors"].sum() > items["wer_errors"].sum() + 5
+
+
+def test_an_item_past_the_limit_is_noted_before_the_model_runs():
+    dataset, heard = ToySet(3), []
+    dataset.table.loc[1, "samples"] = 21 * 60 * 16_000
+    scores = score_dataset(dataset, lambda each: heard.append(each.index) or each.mixture, select_for(dataset, "snr"))
+    assert heard == [0, 2] and scores.items["notes"].str.contains("over 20 minutes").tolist() == [False, True, False]

@@ -12,6 +12,8 @@ from realssa.corpora import configured_corpora, open_corpus
 from realssa.corpora.downloading import download_corpus
 from realssa.corpora.offers import OFFERS
 from realssa.errors import RealssaError
+from realssa.storage.atomic import sole_writer
+from tests.conftest import files_end_at
 from tests.media.making import RATE, noise, write_clip
 
 
@@ -104,6 +106,21 @@ def test_a_broken_connection_is_resumed(server, tmp_path, ranges):
     server.cut_at = None
     assert (download_corpus("esc50", tmp_path, (), server.url) / "a.wav").read_bytes() == sound(seconds=9)
     assert 0 < int(server.asked[1][1][6:-1]) <= 140_000
+
+
+def test_a_full_disk_keeps_what_was_downloaded(server, tmp_path):
+    server.files["master.zip"] = zipped({"ESC-50-master/audio/1-1-A-0.wav": (content := sound(seconds=5))})
+    with pytest.raises(OSError, match=r"too large.*esc50"), files_end_at(100_000):
+        download_corpus("esc50", tmp_path, mirror=server.url)
+    assert configured_corpora({}) == {}
+    folder = download_corpus("esc50", tmp_path, mirror=server.url)
+    assert server.asked[-1][1] == "bytes=100000-" and next(folder.rglob("*.wav")).read_bytes() == content
+
+
+def test_a_second_download_of_the_same_corpus_is_refused(server, tmp_path):
+    with sole_writer(tmp_path / "esc50"), pytest.raises(RealssaError, match="Another run"):
+        download_corpus("esc50", tmp_path, mirror=server.url)
+    assert not server.asked
 
 
 def test_a_run_killed_while_unpacking_goes_on(server, tmp_path):

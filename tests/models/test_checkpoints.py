@@ -110,3 +110,9 @@ def test_an_accelerated_model_gives_the_same_outputs(saved):
     run, lips = models.accelerate(model), model.lip_encoder(MOUTH)
     assert torch.equal(run(MIXTURE, MOUTH), model(MIXTURE, MOUTH))
     assert torch.equal(run.outputs(MIXTURE, lips).encoding, model.outputs(MIXTURE, lips).encoding)
+
+
+def test_a_run_folder_and_a_name_as_typed_load_the_model(tmp_path):
+    saved = models.save(models.create(" AV_DPRNN", lip_encoder="Small"), tmp_path / "model.safetensors")
+    assert models.checksum(models.load("Av-Dprnn", tmp_path)) == saved
+    assert models.listed(["Tiny,all", "mine:Net"]) == ["tiny", *(n for n in models.names() if n != "tiny"), "mine:Net"]

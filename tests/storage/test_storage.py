@@ -1,14 +1,17 @@
 import hashlib
 import os
 import signal
+import subprocess
+import sys
 
+import psutil
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 from realssa import RealssaError
 from realssa.storage.atomic import atomic_path, write_atomically
-from realssa.storage.settings import overridden, parse_overrides
+from realssa.storage.settings import overridden, parse_overrides, read_toml
 from realssa.storage.text import read_text
 from realssa.storage.weights import web_file
 from realssa.storage.workers import parallel_map, workers
@@ -57,3 +60,25 @@ def test_workers_leave_ctrl_c_to_the_main_process():
 def test_a_worker_that_dies_gives_a_message():
     with workers(2), pytest.raises(RealssaError, match="fewer --jobs"):
         list(parallel_map(os._exit, [(1,), (1,)], "Dying", 2))
+
+
+def test_workers_end_with_a_parent_that_is_killed():
+    script = """
+import os, time
+from realssa.storage.workers import parallel_map, workers
+with workers(2):
+    print(*set(parallel_map(os.getpid, [()] * 4, "", 4)), flush=True)
+    time.sleep(60)
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as parent:
+        children = [psutil.Process(int(pid)) for pid in parent.stdout.readline().split()]
+        parent.kill()
+        parent.communicate(timeout=20)  # the pipe closes only when every worker has ended
+    assert children and parent.pid not in [child.pid for child in children]
+
+
+def test_a_large_file_given_as_settings_is_refused_unread(tmp_path):
+    with (path := tmp_path / "scene.toml").open("wb") as file:
+        file.truncate(10**11)
+    with pytest.raises(RealssaError, match=r"scene.toml is over the limit of 1 MB"):
+        read_toml(path)
