@@ -131,12 +131,12 @@ def read_recipes(file: pq.ParquetFile, split: str | None = None) -> Iterator[Rec
 def as_recipe(row: dict[str, Any]) -> Recipe:
     if room := row["room"]:
         room = Room(tuple(room["size_m"]), room["rt60_s"], room["absorption"], tuple(map(tuple, room["mics_m"])))
-    typed: dict[str, Any] = {"room": room, "target": _as_source(row["target"]), "skipped": tuple(row["skipped"])}
-    typed |= {name: tuple(map(_as_source, row[name])) for name in ("near", "far", "events", "noise")}
+    typed: dict[str, Any] = {"room": room, "target": as_source(row["target"]), "skipped": tuple(row["skipped"])}
+    typed |= {name: tuple(map(as_source, row[name])) for name in ("near", "far", "events", "noise")}
     return Recipe(**row | typed)
 
 
-def _as_source(row: dict[str, Any]) -> Source:
+def as_source(row: dict[str, Any]) -> Source:
     row["clip"], row["response"] = Clip(**row["clip"]), row["response"] and Clip(**row["response"])
     row["position_m"] = row["position_m"] and tuple(row["position_m"])
     return Source(**row)

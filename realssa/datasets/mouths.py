@@ -1,6 +1,5 @@
 """Mouth frames in a data set: each clip's are stored once, in blocks, as compressed differences between frames."""
 
-import functools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -9,7 +8,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from realssa.corpora import Clip, Store
-from realssa.corpora.locators import Signature, signature
 from realssa.datasets.shards import MEMBER, Member, ShardWriter, read_member
 from realssa.simulation.recipe import Source
 from realssa.units import MOUTH_PX, SAMPLES_PER_FRAME, Mouth
@@ -50,8 +48,8 @@ def write_mouths(path: Path, shard: str, clips: Iterable[tuple[Store, Clip, Sequ
 
 
 class StoredMouths:
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._index = folder, pq.read_table(folder / INDEX, use_threads=False).combine_chunks()
+    def __init__(self, index: Path) -> None:
+        self._folder, self._index = index.parent.parent, pq.read_table(index, use_threads=False).combine_chunks()
         self._rows = {name: row for row, name in enumerate(self._index["block"].to_pylist())}
 
     def read(self, source: Source, samples: int) -> Mouth | None:
@@ -73,16 +71,6 @@ class StoredMouths:
             for previous, frame in zip(frames, frames[1:], strict=False):  # noqa: RUF007
                 frame += previous
             yield frames
-
-
-def stored_mouths(folder: Path) -> StoredMouths:
-    """The index is as long as the corpus, so a process reads it once, and it travels with no task."""
-    return _opened(folder, signature(folder / INDEX))
-
-
-@functools.lru_cache(maxsize=8)
-def _opened(folder: Path, _: Signature) -> StoredMouths:
-    return StoredMouths(folder)
 
 
 def _name(clip: Clip, block: int) -> str:

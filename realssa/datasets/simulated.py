@@ -2,8 +2,9 @@
 
 import copy
 import hashlib
+import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,6 @@ import pyarrow.compute as pc
 
 from realssa.datasets import manifest
 from realssa.datasets.base import Dataset, Example, Variable
-from realssa.datasets.card import MANIFEST
 from realssa.datasets.examples import Home, RenderedExample, StoredExample
 from realssa.datasets.origins import open_role
 from realssa.errors import RealssaError
@@ -26,8 +26,6 @@ if TYPE_CHECKING:
 
 
 class SimulatedSet(Dataset):
-    """The manifest's rows stay in Arrow, about 3 kB each, and become Python objects one at a time."""
-
     has_near = True
 
     def __init__(self, folder: Path, split: str | None) -> None:
@@ -44,38 +42,27 @@ class SimulatedSet(Dataset):
                 "Copy the set again, or run the same `realssa generate` command to repair it."
             )
         self._changed: list[Recipe] | None = None
-
-    @cached_property
-    def rows(self) -> pa.Table:
-        """This view's rows of the manifest. A row group is one shard, and so of one split."""
-        file, _ = manifest.open_manifest(self._home.folder / MANIFEST)
-        try:
-            groups = [
-                group
-                for group in range(file.num_row_groups)
-                if self.split in (None, file.read_row_group(group, ["split"])["split"][0].as_py())
-            ]
-            return file.read_row_groups(groups, use_threads=False)
-        except (OSError, pa.ArrowException):
-            raise RealssaError(f"{self._home.folder / MANIFEST} is damaged. Delete it and generate again.") from None
+        ends = [0, *itertools.accumulate(size.count for size in card.splits.values())]
+        self._span = range(*ends[self.splits.index(split) :][:2]) if split else range(ends[-1])
 
     @cached_property
     def table(self) -> "pd.DataFrame":
+        flat = pa.concat_tables(self._home.rows.parts(self._span, manifest.FLAT))
         if self._changed is None:
-            return self.rows.select(manifest.FLAT).to_pandas()
+            return flat.to_pandas()
         drawn = {
             "near_sir_db": [[source.sir_db for source in recipe.near] for recipe in self._changed],
-            "noise_sir_db": self.rows["noise_sir_db"],
+            "noise_sir_db": flat["noise_sir_db"],
         }
         return pa.table(manifest.decided_columns(self._changed) | drawn).to_pandas()
 
     def __len__(self) -> int:
-        return sum(size.count for split, size in self.card.splits.items() if self.split in (None, split))
+        return len(self._span)
 
     def example(self, index: int) -> Example:
         if self._changed is not None:
             return RenderedExample(self._home, self._changed[index])
-        return StoredExample(self._home, self._recipe(index), lambda column: self.rows[column][index].as_py())
+        return StoredExample(self._home, self._span[index])
 
     def fresh(self, seed: int, count: int) -> Sequence[Example]:
         return _Fresh(self._home, self._sampler.reseeded(f"{self.card.seed}+{seed}"), count)
@@ -99,14 +86,14 @@ class SimulatedSet(Dataset):
         return recipe._replace(room=recipe.room._replace(rt60_s=float(value)))
 
     def _recipe(self, index: int) -> Recipe:
-        return self._changed[index] if self._changed else manifest.as_recipe(self.rows["recipe"][index].as_py())
+        return self._changed[index] if self._changed else self._home.rows.recipe(self._span[index])
 
     @cached_property
     def _sampler(self) -> Sampler:
         """Draws only clips that this split's recipes use, so nothing can cross a split, whatever the corpora became."""
         if self.split is None and len(self.splits) > 1:
             raise RealssaError(f"New mixtures are made within one split. Load one of {', '.join(self.splits)}.")
-        used, screened = _used_clips(self.rows["recipe"])
+        used, screened = _used_clips(part["recipe"] for part in self._home.rows.parts(self._span, ["recipe"]))
         clips = {}
         for role, location in self._home.corpora.locations.items():
             table = with_groups(role, open_role(role, location).clips)
@@ -132,22 +119,19 @@ class _Unscreened:
         return f"{piece.clip.key}@{piece.start}" not in self._screened and piece.samples != piece.clip.samples
 
 
-def _used_clips(recipes: pa.ChunkedArray) -> tuple[dict[str, set[str]], _Unscreened]:
+def _used_clips(shards: Iterable[pa.ChunkedArray]) -> tuple[dict[str, set[str]], _Unscreened]:
     """The digests in use by role, and a test for pieces of long clips that no recipe has as its target."""
-    used: dict[str, set[str]] = defaultdict(set)
-    targets, responses = pc.struct_field(recipes, "target"), set()
-    for sources in (
-        targets,
-        *(pc.list_flatten(pc.struct_field(recipes, n)) for n in ("near", "far", "events", "noise")),
-    ):
-        pairs = pa.table(
-            {"role": pc.struct_field(sources, "role"), "digest": pc.struct_field(sources, ["clip", "digest"])}
-        )
-        for pair in pairs.group_by(["role", "digest"]).aggregate([]).to_pylist():
-            used[pair["role"]].add(pair["digest"])
-        responses.update(pc.unique(pc.struct_field(sources, ["response", "digest"])).drop_null().to_pylist())
-    keys, starts = pc.struct_field(targets, ["clip", "key"]).to_pylist(), pc.struct_field(targets, "start").to_pylist()
-    screened = {f"{key}@{start}" for key, start in zip(keys, starts, strict=True)}
+    used, responses, screened = defaultdict[str, set[str]](set), set[str](), set[str]()
+    for recipes in shards:
+        targets = pc.struct_field(recipes, "target")
+        others = (pc.list_flatten(pc.struct_field(recipes, name)) for name in ("near", "far", "events", "noise"))
+        for sources in (targets, *others):
+            roles, digests = pc.struct_field(sources, "role"), pc.struct_field(sources, ["clip", "digest"])
+            for role in pc.unique(roles).to_pylist():
+                used[role].update(pc.unique(digests.filter(pc.equal(roles, role))).to_pylist())
+            responses.update(pc.unique(pc.struct_field(sources, ["response", "digest"])).drop_null().to_pylist())
+        keys, starts = (pc.struct_field(targets, field).to_pylist() for field in (["clip", "key"], "start"))
+        screened.update(f"{key}@{start}" for key, start in zip(keys, starts, strict=True))
     return defaultdict(responses.copy, used), _Unscreened(screened)
 
 

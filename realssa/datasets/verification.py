@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from realssa.acoustics.loudness import Meter
 from realssa.corpora.corpus import VOICE_ROLES
@@ -42,10 +41,9 @@ def verify(folder: Path) -> Findings:
             _ = home.corpora.stores
         except RealssaError as error:
             unchecked = str(error)
-    file, _ = manifest.open_manifest(folder / MANIFEST)
-    groups = ((home, file.read_row_group(group), unchecked is None) for group in range(file.num_row_groups))
+    shards = [(home, rows, unchecked is None) for rows in home.rows.shards()]
     problems, hashes, homes = [], [], defaultdict(set)
-    for found, group_hashes, uses in parallel_map(_check_shard, groups, "Verifying", file.num_row_groups):
+    for found, group_hashes, uses in parallel_map(_check_shard, shards, "Verifying", len(shards)):
         problems += found
         hashes += group_hashes
         for what, split in uses:
@@ -58,14 +56,14 @@ def verify(folder: Path) -> Findings:
     return Findings(len(hashes), problems, unchecked)
 
 
-def _check_shard(home: Home, rows: pa.Table, whole: bool) -> tuple[list[str], list[str], set[tuple[Any, str]]]:
+def _check_shard(home: Home, rows: range, whole: bool) -> tuple[list[str], list[str], set[tuple[Any, str]]]:
     problems, hashes, uses = [], [], set[tuple[Any, str]]()
-    for row in rows.to_pylist():
-        recipe = manifest.as_recipe(row["recipe"])
+    (flat,) = home.rows.parts(rows, manifest.FLAT)
+    for number, row in zip(rows, flat.to_pylist(), strict=True):
+        recipe = (example := StoredExample(home, number)).recipe
         hashes.append(manifest.recipe_hash(recipe))
         uses.update((what, recipe.split) for what in _held_apart(recipe, home.card))
         try:
-            example = StoredExample(home, recipe, row.__getitem__)
             found = [*_check_recipe(recipe, row, home.card), *_check_audio(example, row, home.card, whole)]
         except RealssaError as error:
             found = [str(error)]

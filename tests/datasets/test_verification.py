@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -72,3 +73,16 @@ def test_a_later_or_damaged_card_is_refused(copy, card, cause):
 def test_a_missing_split_lists_those_there_are(sound_set):
     with pytest.raises(realssa.RealssaError, match="train, val, test"):
         realssa.load(sound_set, "holdout")
+
+
+def test_rows_are_read_at_random_with_only_a_few_shards_in_memory(demo_set, tmp_path, monkeypatch):
+    monkeypatch.setattr("realssa.datasets.rows._BRIEF_GROUPS", 1)
+    monkeypatch.setattr("realssa.datasets.rows._RECIPE_GROUPS", 1)
+    (tmp_path / "set").symlink_to(demo_set)  # a path that this process has not opened yet
+    whole = pq.read_table(demo_set / "manifest.parquet").to_pandas()
+    for split in (None, "train", "val", "test"):
+        data, rows = realssa.load(tmp_path / "set", split), whole[(whole.split == split) | (split is None)]
+        assert data.table.id.tolist() == rows.id.tolist()
+        for index in np.random.default_rng(0).permutation(len(rows)):
+            example, row = data[index], rows.iloc[index]
+            assert (example.id, example.recipe.seed, len(example.near)) == (row.id, row.recipe["seed"], row.n_near)

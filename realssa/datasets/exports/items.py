@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from realssa.datasets.base import Dataset, Example
-from realssa.datasets.shards import FULL_SCALE, Member, encode_flac, read_member
+from realssa.datasets.examples import StoredExample
+from realssa.datasets.shards import FULL_SCALE, encode_flac, read_member
 from realssa.datasets.simulated import SimulatedSet
 from realssa.datasets.writing import STORED, is_silent
 from realssa.units import Audio
@@ -31,7 +32,6 @@ class Item:
     example: Example
     facts: Facts
     stems: tuple[str, ...]
-    stored: tuple[Path, list[Member]] | None
     out: Path
 
     @property
@@ -52,10 +52,9 @@ class Item:
 
     def flac_files(self) -> dict[str, bytes]:
         """As `signals`. What a set of ours stores is copied."""
-        if self.stored is None:
-            return {name: encode_flac(signal) for name, signal in self.signals().items()}
-        shard, members = self.stored
-        return {member.name.removesuffix(".flac"): read_member(shard, member) for member in members}
+        if isinstance(example := self.example, StoredExample) and example.members:
+            return {each.name.removesuffix(".flac"): read_member(example.shard, each) for each in example.members}
+        return {name: encode_flac(signal) for name, signal in self.signals().items()}
 
     def mouth_file(self) -> bytes:
         file = io.BytesIO()
@@ -66,8 +65,8 @@ class Item:
 class Items:
     """A data set's items, made on demand."""
 
-    def __init__(self, dataset: Dataset, folder: Path, stems: tuple[str, ...], out: Path) -> None:
-        self._dataset, self._folder, self._stems, self._out = dataset, folder, stems, out
+    def __init__(self, dataset: Dataset, stems: tuple[str, ...], out: Path) -> None:
+        self._dataset, self._stems, self._out = dataset, stems, out
         table = dataset.table
         self._keys = safe_keys(table["id"].tolist(), table["split"].tolist())
         self._parts = Counter(table.get("recording", ()))
@@ -79,14 +78,7 @@ class Items:
             facts = {"key": self._keys[index], **row}
             if example.recording and self._parts[example.recording[0]] > 1:  # these words are not this segment's alone
                 facts |= {"text": "", "recording_text": example.text}
-            yield Item(example, facts, self._stems, self._stored(index), self._out)
-
-    def _stored(self, index: int) -> tuple[Path, list[Member]] | None:
-        dataset = self._dataset
-        if not (isinstance(dataset, SimulatedSet) and STORED[dataset.card.stems]):
-            return None
-        members = [Member(**member) for member in dataset.rows["members"][index].as_py()]
-        return self._folder / dataset.rows["shard"][index].as_py(), members
+            yield Item(example, facts, self._stems, self._out)
 
 
 def stems_of(dataset: Dataset) -> tuple[str, ...]:

@@ -40,7 +40,7 @@ def export(data: Path, format_name: FormatName, out: Path, split: str | None = N
     if finished := _finished(out, job):
         shutil.rmtree(out / WORK, ignore_errors=True)
         return finished
-    items, work = Items(dataset, data, job.stems, out), out / WORK
+    items, work = Items(dataset, job.stems, out), out / WORK
     parts = dict(_parts(job.counts))
     _require_room(chosen, dataset, items, out, [span for name, span in parts.items() if not _done(work, name).exists()])
     with sole_writer(out):
