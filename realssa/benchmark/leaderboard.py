@@ -89,7 +89,7 @@ def build_leaderboard(places: Iterable[Path]) -> list[Group]:
 def _ranked(results: Sequence[Result], versions: dict[str, str]) -> Group:
     metric, about = statistics.ranking_metric(list(versions)), results[0].items
     unit_name, unit = statistics.units(about)
-    rows = [_row(name, result, unit) for name, result in zip(_names(results), results, strict=True)]
+    rows = _rows(results, unit)
     sign = METRICS[metric].sign
     rows.sort(key=lambda row: (np.nan_to_num(-sign * row.means[metric].value, nan=np.inf), row.failed, row.name))
     figures = [statistics.terms(row.result.items, metric) for row in rows]
@@ -114,16 +114,24 @@ def _ranked(results: Sequence[Result], versions: dict[str, str]) -> Group:
     return Group(results[0].record.data, metric, ordered, rows, len(about), counted(unit.max() + 1, unit_name))
 
 
-def _row(name: str, result: Result, unit: np.ndarray) -> Row:
-    items, metrics = result.items, list(result.record.metrics)
-    figures = [statistics.terms(items, metric) for metric in metrics]
-    ablations = [lips for lips in ABLATIONS if ablation_column(lips) in items and "si_snri" in metrics]
-    for lips in ablations:
-        ablated = statistics.plain_terms(items[ablation_column(lips)].to_numpy(dtype=float))
-        figures.append(statistics.difference(figures[metrics.index("si_snri")], ablated))
-    means = statistics.means(figures, unit)
-    lips_losses = dict(zip(ablations, means[len(metrics) :], strict=True))
-    return Row(name, result, dict(zip(metrics, means, strict=False)), lips_losses)
+def _rows(results: Sequence[Result], unit: np.ndarray) -> list[Row]:
+    """All means come from one call, since drawing the resamples is most of the work."""
+    scores = [{name: statistics.terms(each.items, name) for name in each.record.metrics} for each in results]
+    losses = [_lip_losses(each) for each in results]
+    means = iter(statistics.means([terms for table in (*scores, *losses) for terms in table.values()], unit))
+    found = [{name: next(means) for name in table} for table in (*scores, *losses)]
+    return [Row(*fields) for fields in zip(_names(results), results, found, found[len(results) :], strict=False)]
+
+
+def _lip_losses(result: Result) -> dict[str, statistics.Terms]:
+    items = result.items
+    return {
+        lips: statistics.difference(
+            statistics.terms(items, "si_snri"), statistics.plain_terms(items[ablation_column(lips)].to_numpy(float))
+        )
+        for lips in ABLATIONS
+        if ablation_column(lips) in items and "si_snri" in result.record.metrics
+    }
 
 
 def _names(results: Sequence[Result]) -> list[str]:

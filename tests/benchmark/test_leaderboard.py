@@ -15,8 +15,8 @@ from realssa.benchmark.leaderboard import build_leaderboard
 from realssa.benchmark.results import read_result
 from realssa.errors import RealssaError
 from realssa.metrics import FAMILIES, METRICS
-from realssa.storage.folders import bundled
 from tests.benchmark.toy_sets import ToySet, add_result, improving
+from tests.conftest import ROOT
 
 
 def board(folder):
@@ -135,7 +135,7 @@ def test_a_full_disk_leaves_the_old_result_whole(tmp_path, monkeypatch):
 
 
 def test_the_papers_figures_are_marked_and_never_ranked():
-    folder = bundled("eval") / "published"
+    folder = ROOT / "eval" / "published"
     statuses = [pd.read_csv(path)["status"] for path in folder.glob("*.csv")]
     assert set(pd.concat(statuses)) == {"published"}
     with pytest.raises(RealssaError, match="holds no results"):
