@@ -67,6 +67,7 @@ class AVConvTasNet(Masker):
         self.stages = nn.ModuleList(_Stage(settings, self.filterbank) for _ in range(settings.stages))
         self.head = nn.Sequential(Linear(width, width, bias=False), nn.ReLU())
         self.start_xavier_normal()
+        self.start_quiet()
 
     def mask(self, encoding: Tensor, lips: Tensor, state: State | None) -> Tensor:
         x, video = self.audio(encoding, state), self.video(lips, state)

@@ -1,6 +1,7 @@
 """AV-TF-GridNet (Pan et al., 2023): LSTMs along frequency and time, and attention, map a spectrum to the target's."""
 
 from functools import partial
+from typing import cast
 
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
@@ -78,6 +79,8 @@ class AVTFGridNet(Extractor):
         )
         self.blocks = nn.ModuleList(_block(settings, self.stft) for _ in range(settings.blocks))
         self.output = ConvTranspose(width, 2, (3, 3), causal=causal)
+        for fuse in self.fusions:  # six random ones in a row, with no residual, would leave 1e-5 of the sound
+            cast(Concatenation, fuse).start_as_pass_through()
 
     def separate(self, mixture: Tensor, lips: Tensor, state: State | None = None) -> Tensor:
         x = self.input(self.stft.analyse(mixture, state), state)

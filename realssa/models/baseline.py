@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor, nn
 
 from realssa.models.base import Extractor, ModelSettings, Outputs
@@ -55,6 +56,11 @@ class Masker(Extractor):
         encoding = self.encode(mixture, state)
         masked = encoding * self.mask(encoding, lips, state)
         return Outputs(self.filterbank.synthesise(masked, mixture.shape[1], state), masked)
+
+    @torch.no_grad()
+    def start_quiet(self) -> None:
+        """Under the SNR loss, a network that starts too loud learns silence first, and its ReLU mask never reopens."""
+        self.filterbank.decoder.weight.mul_(0.03)
 
     def start_xavier_normal(self) -> None:
         """Draw every weight matrix outside the lip encoder again."""

@@ -126,6 +126,7 @@ class IIANet(Masker):
         self.block = Recomputed(_Block(settings), settings.recompute)
         self.audio_again, self.video_again = re_entry(width), re_entry(settings.video_width, nn.ReLU)
         self.head = mask_head(width, filters)
+        self.start_quiet()
 
     def mask(self, encoding: Tensor, lips: Tensor, state: State | None) -> Tensor:
         first_audio, first_video = self.audio(encoding, state), self.video(lips)

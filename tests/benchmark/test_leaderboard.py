@@ -10,11 +10,14 @@ import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
+from realssa import models
 from realssa.benchmark import statistics, tables
 from realssa.benchmark.leaderboard import build_leaderboard
 from realssa.benchmark.results import read_result
+from realssa.datasets.manifest import open_manifest
 from realssa.errors import RealssaError
 from realssa.metrics import FAMILIES, METRICS
+from realssa.report import publish
 from tests.benchmark.toy_sets import ToySet, add_result, improving
 from tests.conftest import ROOT
 
@@ -140,3 +143,14 @@ def test_the_papers_figures_are_marked_and_never_ranked():
     assert set(pd.concat(statuses)) == {"published"}
     with pytest.raises(RealssaError, match="holds no results"):
         build_leaderboard([folder])
+
+
+def test_the_published_leaderboard_follows_from_its_stored_results(tmp_path):
+    folder = ROOT / "eval" / "leaderboard"
+    publish([folder], tmp_path, html=False)
+    for name in ("leaderboard.csv", "breakdowns.csv"):
+        pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name), pd.read_csv(folder / name), atol=2e-4)
+    board = pd.read_csv(folder / "leaderboard.csv")
+    ranked = board[board.kind == "model"]
+    assert sorted(ranked.model) == models.names() and set(ranked.budget) == {"2m"} and not board.failed.any()
+    assert set(board.fingerprint) == {open_manifest(ROOT / "manifests" / "demo.parquet")[1].fingerprint}

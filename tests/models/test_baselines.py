@@ -201,3 +201,19 @@ def test_another_lip_encoder_and_mixed_precision(name):
     with torch.autocast("cpu", torch.bfloat16):
         rough = model.separate(mixture, lips).float()
     assert torch.cosine_similarity(rough, model.separate(mixture, lips)).min() > 0.98
+
+
+@pytest.mark.parametrize("name", ["av-convtasnet", "av-convtasnet-offline", "iianet"])
+def test_a_deep_relu_masker_starts_too_quiet_to_learn_silence(name):
+    torch.manual_seed(0)
+    mixture, lips = inputs(1, 3200)
+    with torch.no_grad():
+        assert 0.01 < create(name, lip_encoder="small").separate(mixture, lips).std() / mixture.std() < 0.3
+
+
+def test_the_sound_reaches_the_output_of_an_untrained_gridnet():
+    torch.manual_seed(0)
+    model, (mixture, lips) = create("av-tfgridnet", lip_encoder="small", hidden=8), inputs(1, 3200)
+    with torch.no_grad():
+        own, other = model.separate(mixture, lips), model.separate(mixture.flip(1), lips)
+    assert (own - other).std() > own.std()

@@ -1,5 +1,6 @@
 """Fusion by concatenation."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -31,6 +32,13 @@ class Concatenation(Stateful):
         self.widths, self.smooth = [audio, video], smooth and not causal
         self.linear = nn.Linear(audio + video, outputs, bias=bias)
         self.hold = ToAudioRate(filterbank, causal=causal)
+
+    @torch.no_grad()
+    def start_as_pass_through(self) -> None:
+        """The audio goes through unchanged, with a little of the video."""
+        for_audio, for_video = self.linear.weight.split(self.widths, 1)
+        nn.init.eye_(for_audio)
+        for_video.mul_(0.1)
 
     def forward(self, audio: Tensor, video: Tensor, state: State | None = None) -> Tensor:
         for_audio, for_video = self.linear.weight.split(self.widths, 1)
