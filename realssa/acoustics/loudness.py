@@ -39,8 +39,9 @@ class Meter:
     def __init__(self, signal: Audio) -> None:
         self._powers = _block_powers(np.ascontiguousarray(signal, np.float32), _SECTIONS)
 
-    def lufs(self, gain: float = 1.0) -> float:
-        power = _gated_power(self._powers, gain * gain)
+    def lufs(self, gain: float = 1.0, gates_db: float = 0.0) -> float:
+        """`gates_db` raises both gates, to see whether a block lies on the edge of one."""
+        power = _gated_power(self._powers, gain * gain, 10 ** (gates_db / 10))
         return OFFSET_DB + 10 * math.log10(power) if power > 0 else -math.inf
 
     def gain_for(self, lufs: float) -> float:
@@ -83,8 +84,8 @@ def _block_powers(signal: Audio, sections: NDArray) -> NDArray:
 
 
 @numba.njit(cache=True)
-def _gated_power(powers: NDArray, scale: float) -> float:
-    gate = _ABSOLUTE_GATE if len(powers) > 1 else 0.0
+def _gated_power(powers: NDArray, scale: float, gate_scale: float) -> float:
+    gate = _ABSOLUTE_GATE * gate_scale if len(powers) > 1 else 0.0
     mean = 0.0
     for _ in range(2):
         total, count = 0.0, 0
@@ -92,5 +93,5 @@ def _gated_power(powers: NDArray, scale: float) -> float:
             if power * scale > gate:
                 total, count = total + power * scale, count + 1
         mean = total / max(count, 1)
-        gate = max(gate, mean / 10)
+        gate = max(gate, mean / 10 * gate_scale)
     return mean

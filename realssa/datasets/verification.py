@@ -1,6 +1,5 @@
 """Checking a data set's stored audio against its manifest, and its splits for leaks."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,6 +20,8 @@ from realssa.storage.workers import parallel_map
 from realssa.units import SAMPLES_PER_FRAME, Audio, first_microphone
 
 _TOLERANCE_DB = 0.1
+_GATE_SLACK_DB = 0.05
+"""Rounding to 16 bits can move a block across a gate of BS.1770, and the loudness by a step: once in 10,000 items."""
 
 
 class Findings(NamedTuple):
@@ -115,13 +116,16 @@ def _check_audio(example: StoredExample, row: dict[str, Any], card: Card, whole:
 
 
 def _check_levels(stems: dict[str, Audio], row: dict[str, Any], recipe: Recipe) -> Iterator[str]:
-    def lufs(stem: Audio) -> float:
-        return Meter(first_microphone(stem)).lufs()
+    def lufs(stem: Audio) -> np.ndarray:
+        meter = Meter(first_microphone(stem))
+        return np.array([meter.lufs(gates_db=shift) for shift in (-_GATE_SLACK_DB, 0, _GATE_SLACK_DB)])
 
     target = lufs(stems["target"] + stems.get("reverberation", 0))
     levelled = [("a near talker", stem, sir) for stem, sir in zip(stems["near"], row["near_sir_db"], strict=False)]
     if recipe.noise and "noise" in stems:
         levelled.append(("the noise", stems["noise"], row["noise_sir_db"]))
     for name, stem, sir_db in levelled:
-        if not math.isclose(measured := target - lufs(stem), sir_db, abs_tol=_TOLERANCE_DB):
+        with np.errstate(invalid="ignore"):  # both may be silent
+            least, measured, most = target - lufs(stem)[::-1]
+        if not least - _TOLERANCE_DB <= sir_db <= most + _TOLERANCE_DB:
             yield f"the SIR of {name} is {measured:.2f} dB, but the manifest says {sir_db:.2f} dB"

@@ -7,8 +7,12 @@ import pyarrow.parquet as pq
 import pytest
 
 import realssa
+from realssa.acoustics.loudness import Meter
+from realssa.datasets import manifest
 from realssa.datasets.verification import verify
 from realssa.generation import Request, generate
+from realssa.generation.preparing import prepare
+from realssa.simulation.renderer import Outcome
 
 
 @pytest.fixture(scope="module")
@@ -86,3 +90,17 @@ def test_rows_are_read_at_random_with_only_a_few_shards_in_memory(demo_set, tmp_
         for index in np.random.default_rng(0).permutation(len(rows)):
             example, row = data[index], rows.iloc[index]
             assert (example.id, example.recipe.seed, len(example.near)) == (row.id, row.recipe["seed"], row.n_near)
+
+
+def test_a_block_that_rounding_moves_across_a_loudness_gate_is_no_problem(tmp_path):
+    prepared = prepare(Request(tmp_path, count=20_000, seed=41))
+    recipes = [prepared.planner.samplers["train"].recipe(index) for index in (5512, 16804)]
+    header = manifest.Header(fingerprint="", origin=prepared.origin, left_out={})
+    rows = manifest.rows(recipes, [Outcome(0, 0, 0, [], 0, [], [])] * 2, "", [[], []])
+    manifest.write_manifest(tmp_path / "two.parquet", header, [rows])
+    generate(Request(tmp_path / "set", manifest=tmp_path / "two.parquet"))
+    data = realssa.load(tmp_path / "set")
+    for example, stated in zip(data, data.table.near_sir_db, strict=True):
+        plain = [Meter(example.target).lufs() - Meter(talker).lufs() for talker in example.near]
+        assert np.abs(plain - stated).max() > 0.1
+    assert not verify(tmp_path / "set").problems
