@@ -96,12 +96,12 @@ def score_dataset(dataset: "Dataset", separate: Separate, metrics: Selection, le
     recordings: list[tuple[str, int] | None] = [None] * len(table)
 
     def item(index: int) -> Item:
-        if lengths[index] > LONGEST_SAMPLES:
-            return Item("", skipped=TOO_LONG)
         try:
             example = dataset[index]
             if "wer" in metrics.versions or not dataset.has_reference:
                 texts[index], recordings[index] = example.text, example.recording
+            if lengths[index] > LONGEST_SAMPLES:
+                return Item("", skipped=TOO_LONG)
             truth = _truth(example, dataset, metrics)
         except RealssaError as error:
             return Item("", skipped=f"not scored: {error}")

@@ -10,7 +10,7 @@ import soundfile
 from realssa.benchmark.scoring import score_dataset, select_for
 from realssa.datasets import Example, load
 from realssa.errors import RealssaError
-from realssa.metrics import FAMILIES, choose_metrics, pesq
+from realssa.metrics import FAMILIES, Selection, choose_metrics, pesq
 from tests.benchmark.toy_sets import ToyExample, ToySet, improving
 
 
@@ -138,3 +138,11 @@ def test_an_item_past_the_limit_is_noted_before_the_model_runs():
     dataset.table.loc[1, "samples"] = 21 * 60 * 16_000
     scores = score_dataset(dataset, lambda each: heard.append(each.index) or each.mixture, select_for(dataset, "snr"))
     assert heard == [0, 2] and scores.items["notes"].str.contains("over 20 minutes").tolist() == [False, True, False]
+
+
+def test_a_part_past_the_limit_still_belongs_to_its_recording(monkeypatch):
+    monkeypatch.setattr(ToyExample, "recording", ("talk", 1))
+    dataset = ToySet(2, has_reference=False)
+    dataset.table.loc[1, "samples"] = 21 * 60 * 16_000
+    scores = score_dataset(dataset, lambda each: each.mixture, Selection({"snr": "1"}))
+    assert scores.items["recording"].tolist() == ["talk", "talk"]
