@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 import psutil
+from peaks import peaks_mb
 
 ESTIMATES = """
 import realssa, pathlib; from realssa.media.audio import write_audio
@@ -76,15 +77,9 @@ def measured(step: str, folder: Path) -> tuple[float, float]:
     """Seconds, and the peak memory in MB of the largest process."""
     arguments = ["-c", step] if "import " in step else ["-m", "realssa", *shlex.split(step)]
     with tempfile.TemporaryFile("w+") as log:
-        start, peak_mb = time.perf_counter(), 0.0
+        start = time.perf_counter()
         job = psutil.Popen([sys.executable, *arguments], cwd=folder, stdout=log, stderr=log)
-        while job.poll() is None:
-            with contextlib.suppress(psutil.Error, OSError, IndexError):
-                for process in [job, *job.children(recursive=True)]:
-                    status = Path(f"/proc/{process.pid}/status").read_text()
-                    peak_mb = max(peak_mb, int(status.split("VmHWM:")[1].split()[0]) / 1024)
-            with contextlib.suppress(psutil.TimeoutExpired):
-                job.wait(0.2)
+        peak_mb = max(peaks_mb(job).values(), default=0.0)
         if job.returncode:
             log.seek(0)
             sys.exit(f"{step}\n{log.read()}")

@@ -4,7 +4,6 @@ python benchmarks/full_size.py --hours 153
 """
 
 import argparse
-import contextlib
 import subprocess
 import sys
 import tempfile
@@ -12,6 +11,7 @@ import time
 from pathlib import Path
 
 import psutil
+from peaks import peaks_mb
 
 
 def main() -> None:
@@ -20,14 +20,9 @@ def main() -> None:
     parser.add_argument("--scratch", type=Path, help="a folder on a disk with 60 GB free")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
-        start, peaks = time.perf_counter(), {}
+        start = time.perf_counter()
         job = psutil.Popen([sys.executable, "-m", "realssa", "generate", "--hours", args.hours], cwd=scratch)
-        while job.poll() is None:
-            with contextlib.suppress(psutil.Error, OSError, IndexError):
-                for process in [job, *job.children(recursive=True)]:
-                    status = Path(f"/proc/{process.pid}/status").read_text()
-                    peaks[process.pid] = int(status.split("VmHWM:")[1].split()[0]) / 1024
-            time.sleep(0.5)
+        peaks = peaks_mb(job)
         if job.returncode:
             raise subprocess.CalledProcessError(job.returncode, job.args)
         minutes, size = (time.perf_counter() - start) / 60, sum(f.stat().st_size for f in Path(scratch).rglob("*"))

@@ -13,6 +13,8 @@ from realssa.cli.options import (
     Device,
     Jobs,
     LipEncoder,
+    Models,
+    MoreModels,
     Overrides,
     Scheduler,
     Seed,
@@ -21,13 +23,8 @@ from realssa.errors import RealssaError
 
 
 def bench(
-    model: Annotated[
-        list[str],
-        typer.Option(
-            metavar="NAME", help="A name from `realssa models`, package.module:factory, or `all`. May be repeated."
-        ),
-    ],
-    more: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="More models.")] = None,
+    model: Models,
+    more: MoreModels = None,
     data: Data = DEFAULT_DATA,
     budget: Budget = None,
     lip_encoder: LipEncoder = None,

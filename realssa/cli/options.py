@@ -32,3 +32,10 @@ Device = Annotated[str, typer.Option(metavar="D", help="auto, cpu, cuda (all GPU
 RestrictedMedia = Annotated[
     bool, typer.Option("--restricted-media", help="Put in audio and faces that may not be redistributed.")
 ]
+Models = Annotated[
+    list[str],
+    typer.Option(
+        metavar="NAME", help="A name from `realssa models`, package.module:factory, or `all`. May be repeated."
+    ),
+]
+MoreModels = Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="More models.")]

@@ -5,18 +5,13 @@ from typing import Annotated
 
 import typer
 
-from realssa.cli.options import Overrides
+from realssa.cli.options import Models, MoreModels, Overrides
 from realssa.errors import RealssaError
 
 
 def profile(
-    model: Annotated[
-        list[str],
-        typer.Option(
-            metavar="NAME", help="A name from `realssa models`, package.module:factory, or `all`. May be repeated."
-        ),
-    ],
-    more: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="More models.")] = None,
+    model: Models,
+    more: MoreModels = None,
     seconds: Annotated[float, typer.Option(help="The clip's duration, from 0.2 to 60.")] = 2.0,
     device: Annotated[str, typer.Option(metavar="D", help="auto (the CPU, and a GPU if any), cpu or cuda:0.")] = "auto",
     threads: Annotated[int | None, typer.Option(min=1, max=1024, help="CPU threads. Default: PyTorch's.")] = None,
