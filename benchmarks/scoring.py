@@ -27,8 +27,8 @@ COLUMNS = ["sdri", "pesq", "stoi", "dnsmos_ovrl", "dnsmos_sig", "dnsmos_bak", "d
 
 def write_clips(folder: Path, speech_folder: Path, count: int, whole_frames: bool) -> None:
     """Lengths spread evenly over 1 to 7.5 s: any number of samples, or whole video frames as in a generated set."""
+    from realssa.datasets.item_names import audio_files
     from realssa.media.audio import read_audio
-    from realssa.storage.names import audio_files
 
     speech = np.concatenate([read_audio(path) for _, path in audio_files(speech_folder, "--speech")[:40]])
     speech *= 0.05 / speech.std()

@@ -16,7 +16,7 @@ from realssa.generation import Request, generate
 from realssa.media.audio import write_audio
 from tests.conftest import ROOT
 
-LAYERS = ["errors", "units", "storage", "media", "acoustics", "corpora", "simulation", "datasets", "generation"]
+LAYERS = ["storage", "media", "acoustics", "corpora", "simulation", "datasets", "generation"]
 LAYERS += ["metrics", "models", "training", "extraction", "benchmark", "report", "cli"]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("eval/*.md"), *ROOT.glob("manifests/*.md")]
 

@@ -8,10 +8,10 @@ import pandas as pd
 
 from realssa.benchmark.items import Item, lined_up
 from realssa.benchmark.scoring import Data, Excerpt, Scores, score_dataset, score_items, tabulate
+from realssa.datasets.item_names import Names, audio_files, files_for, one_each
+from realssa.datasets.transcript_tables import read_transcripts
 from realssa.metrics import METRICS, Need, Selection, choose_metrics
-from realssa.storage.names import Names, audio_files, files_for, one_each
-from realssa.storage.terminal import console
-from realssa.storage.transcripts import read_transcripts
+from realssa.terminal import console
 
 if TYPE_CHECKING:
     from realssa.datasets import Dataset

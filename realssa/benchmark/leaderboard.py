@@ -14,7 +14,7 @@ from realssa.benchmark.results import ABLATIONS, Result, ablation_column, find_r
 from realssa.benchmark.scoring import Data
 from realssa.benchmark.statistics import Mean
 from realssa.metrics import METRICS
-from realssa.storage.terminal import counted
+from realssa.terminal import counted
 
 BREAKDOWNS: dict[str, tuple[str, dict[str, float] | None]] = {
     "scene": ("Scene", None),

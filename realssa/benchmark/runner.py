@@ -23,7 +23,7 @@ from realssa.errors import RealssaError
 from realssa.metrics import Selection, choose_metrics
 from realssa.simulation.scene import LONGEST_TARGET_S
 from realssa.storage.atomic import sole_writer
-from realssa.storage.terminal import console, counted
+from realssa.terminal import console, counted
 from realssa.training import Plan, Request, TrainedRun, carry_out, lipcoder, plan
 from realssa.training.devices import choose_devices
 from realssa.training.planning import NothingToTrain, source_digest

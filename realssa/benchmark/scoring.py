@@ -17,9 +17,9 @@ from realssa.metrics import FAMILIES, METRICS, Need, Selection, Trial, choose_me
 from realssa.metrics.wer import word_errors
 from realssa.storage.folders import cache_folder
 from realssa.storage.settings import Strict
-from realssa.storage.terminal import progress
-from realssa.storage.workers import parallel_map
+from realssa.terminal import progress
 from realssa.units import Audio, Mouth, first_microphone
+from realssa.workers import parallel_map
 
 if TYPE_CHECKING:
     from realssa.datasets import Dataset, Example

@@ -13,7 +13,7 @@ from realssa.benchmark.leaderboard import Group, Row
 from realssa.benchmark.results import ABLATIONS
 from realssa.benchmark.statistics import Mean
 from realssa.metrics import METRICS, Metric
-from realssa.storage.terminal import counted
+from realssa.terminal import counted
 
 _HEADLINE = ("sdri", "pesq", "stoi", "dnsmos_ovrl", "nisqa", "wer", "similarity", "wrong_speaker")
 

@@ -2,13 +2,15 @@
 
 import importlib
 import io
-import os
 import pkgutil
 import sys
 
 import typer
 
-from realssa.errors import RealssaError
+from realssa.errors import RealssaError, is_out_of_memory
+from realssa.process import keep_freed_memory, tune_process
+
+_NETWORK_COMMANDS = frozenset({"train", "bench", "demo", "profile", "extract"})
 
 app = typer.Typer(
     help="Audio-visual target speaker extraction: generate scenes, train and score models, publish leaderboards.",
@@ -26,8 +28,9 @@ for _module in pkgutil.iter_modules(__path__):
 
 
 def main() -> None:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    os.environ.setdefault("GOMP_SPINCOUNT", "3000")  # else torch's threads spin while one of them has lost its core
+    tune_process()
+    if _NETWORK_COMMANDS.intersection(sys.argv[1:2]):
+        keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a pipe's encoding may lack the letters of users' names
     try:
@@ -37,3 +40,10 @@ def main() -> None:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         sys.exit(f"Error: {place}{error.strerror or error}. Put that right and run the command again.")
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        sys.exit(
+            "Error: The machine ran out of memory. Finished work is kept. Free some memory, or give fewer --jobs, "
+            "and run the command again."
+        )

@@ -61,8 +61,8 @@ def bench(
     from realssa.models import listed
     from realssa.report import plot_sweep, publish
     from realssa.storage.settings import parse_overrides
-    from realssa.storage.workers import workers
     from realssa.training import Request
+    from realssa.workers import workers
 
     names, settings = listed([*model, *(more or ())]), parse_overrides(overrides or ())
     requests = [Request(name, data, budget, lip_encoder, settings, seed, device) for name in names]

@@ -20,7 +20,7 @@ def demo(
     """Generate a small set, train `tiny`, score it and print the leaderboard. Downloads nothing."""
     from realssa.generation import Request, generate
     from realssa.metrics import QUICK
-    from realssa.storage.workers import workers
+    from realssa.workers import workers
 
     corpora = dict.fromkeys(("target", "speech", "noise", "events"), "demo")
     with workers():

@@ -23,7 +23,7 @@ def export(
 ) -> None:
     """Write a data set in a format that other tools read. Run it again to resume."""
     from realssa.datasets.exports import job
-    from realssa.storage.workers import workers
+    from realssa.workers import workers
 
     with workers(jobs):
         done = job.export(data, kind.value, out, split)

@@ -23,7 +23,7 @@ def extract(
     """Extract the voice of one face from a video."""
     from realssa.extraction import extract_voice
     from realssa.models import load
-    from realssa.storage.terminal import console
+    from realssa.terminal import console
     from realssa.training.devices import choose_devices
 
     extract_voice(load(model, checkpoint).to(choose_devices(device).first), video, out, faces=face or (), mouth=mouth)

@@ -51,8 +51,8 @@ def generate(
     from realssa import generation
     from realssa.corpora import configured_corpora
     from realssa.storage.settings import parse_overrides
-    from realssa.storage.terminal import in_hours
-    from realssa.storage.workers import workers
+    from realssa.terminal import in_hours
+    from realssa.workers import workers
 
     if no_split and split_by:
         raise RealssaError("Give either --no-split or --split-by, not both.")

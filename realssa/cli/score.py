@@ -40,7 +40,7 @@ def score(
     from realssa.benchmark.results import Run, write_result
     from realssa.benchmark.scoring import select_for
     from realssa.report.plain import print_scores
-    from realssa.storage.workers import workers
+    from realssa.workers import workers
 
     if device != "cpu":
         from realssa.training.devices import choose_devices

@@ -12,7 +12,7 @@ _SHOWN = 30
 def verify(folder: Annotated[Path, typer.Argument(metavar="DIR")], jobs: Jobs = None) -> None:
     """Check a data set's audio against its manifest, and its splits for leaks."""
     from realssa.datasets import verification
-    from realssa.storage.workers import workers
+    from realssa.workers import workers
 
     with workers(jobs):
         count, problems, unchecked = verification.verify(folder)

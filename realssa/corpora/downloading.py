@@ -16,7 +16,7 @@ from realssa.errors import RealssaError
 from realssa.storage.atomic import sole_writer
 from realssa.storage.disk import require_space
 from realssa.storage.folders import cache_folder
-from realssa.storage.terminal import console, progress
+from realssa.terminal import console, progress
 
 _CHUNK_BYTES = 1 << 16
 _PATIENCE_S = 60

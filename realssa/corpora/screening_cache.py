@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from realssa.corpora.locators import Files, signature
 from realssa.corpora.screening import Screening, screen_all
 from realssa.storage.atomic import atomic_path
-from realssa.storage.workers import parallel_map
+from realssa.workers import parallel_map
 
 SOURCE_COLUMNS = ["audio", "video", "transcript"]
 WORDS = pa.list_(pa.struct([("word", pa.string()), ("start", pa.int64()), ("end", pa.int64())]))

@@ -12,7 +12,7 @@ from typing import IO
 
 from realssa.errors import RealssaError
 from realssa.storage.disk import require_space
-from realssa.storage.terminal import progress
+from realssa.terminal import progress
 
 
 class DamagedError(RealssaError):

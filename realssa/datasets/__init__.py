@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from realssa.corpora.split_names import SPLIT_NAMES
 from realssa.datasets.base import Dataset, Example
 from realssa.errors import RealssaError
-from realssa.storage.names import SPLIT_NAMES
 
 __all__ = ["Dataset", "Example", "load"]
 

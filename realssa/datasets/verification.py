@@ -16,8 +16,8 @@ from realssa.datasets.shards import FULL_SCALE
 from realssa.datasets.writing import STORED
 from realssa.errors import RealssaError
 from realssa.simulation.recipe import Recipe
-from realssa.storage.workers import parallel_map
 from realssa.units import SAMPLES_PER_FRAME, Audio, first_microphone
+from realssa.workers import parallel_map
 
 _TOLERANCE_DB = 0.1
 _GATE_SLACK_DB = 0.05

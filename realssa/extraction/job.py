@@ -17,7 +17,7 @@ from realssa.media.audio import audio_blocks, in_blocks
 from realssa.media.containers import UnusableError
 from realssa.media.mouths import count_frames
 from realssa.storage.atomic import writing_to
-from realssa.storage.terminal import progress
+from realssa.terminal import progress
 from realssa.units import FRAME_RATE, SAMPLE_RATE, Audio
 
 _USUAL_RMS = (10 ** (-32 / 20), 10 ** (-14 / 20))  # around the level of training mixtures

@@ -16,7 +16,7 @@ from realssa.media.mouths import BLANK, NoFaceError
 from realssa.media.tracks import KEY_EVERY, Track, follow_faces, mouth_path
 from realssa.media.video import Film
 from realssa.storage.atomic import write_atomically
-from realssa.storage.terminal import console, progress
+from realssa.terminal import console, progress
 from realssa.units import FRAME_RATE, Mouth
 
 _SPANS_SHOWN = 5

@@ -14,7 +14,7 @@ from realssa.datasets.card import Job
 from realssa.simulation.scene import Scene
 from realssa.storage.disk import nearest_folder, require_space
 from realssa.storage.folders import cache_folder
-from realssa.storage.terminal import console, counted, in_hours, spoken
+from realssa.terminal import console, counted, in_hours, spoken
 from realssa.units import FRAME_RATE, MOUTH_PX, SAMPLE_RATE
 
 # For one second of audio. Times are of one current core.

@@ -17,8 +17,8 @@ from realssa.generation.plan import Plan
 from realssa.generation.preparing import prepare
 from realssa.generation.request import Request
 from realssa.storage.atomic import sole_writer
-from realssa.storage.terminal import console
-from realssa.storage.workers import parallel_map
+from realssa.terminal import console
+from realssa.workers import parallel_map
 
 _CLIPS_PER_MOUTH_SHARD = 200
 

@@ -10,7 +10,7 @@ from realssa.media.mouths import NoFaceError
 from realssa.simulation.excerpts import is_audible
 from realssa.simulation.pools import Piece
 from realssa.simulation.recipe import Recipe, Source
-from realssa.storage.workers import parallel_map
+from realssa.workers import parallel_map
 
 LeftOut = dict[str, dict[str, str]]
 """Role → source → why it cannot be used."""

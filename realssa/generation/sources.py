@@ -8,7 +8,7 @@ from realssa.datasets.card import CorpusRecord
 from realssa.datasets.origins import missing_roles, open_role
 from realssa.errors import RealssaError
 from realssa.simulation.recipe import is_responses_role
-from realssa.storage.terminal import console
+from realssa.terminal import console
 
 _NAMED = 8
 

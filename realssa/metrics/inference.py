@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from realssa.storage.workers import torch_threads
+from realssa.workers import torch_threads
 
 
 @contextmanager

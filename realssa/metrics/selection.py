@@ -11,7 +11,7 @@ from realssa.errors import RealssaError
 from realssa.metrics.catalogue import FAMILIES, METRICS, Need
 from realssa.metrics.trial import Trial
 from realssa.metrics.wer import DEFAULT_ASR
-from realssa.storage.terminal import console
+from realssa.terminal import console
 
 _MISSING = {
     "reference": "clean references",

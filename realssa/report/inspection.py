@@ -10,7 +10,7 @@ from realssa.media.audio import write_audio
 from realssa.report import overview
 from realssa.report.plain import print_rows, printable
 from realssa.storage.atomic import write_atomically
-from realssa.storage.terminal import console
+from realssa.terminal import console
 from realssa.units import Audio, first_microphone
 
 if TYPE_CHECKING:

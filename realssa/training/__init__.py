@@ -5,7 +5,7 @@ from pathlib import Path
 from realssa.errors import RealssaError
 from realssa.models import MODEL_FILE
 from realssa.storage.atomic import sole_writer
-from realssa.storage.terminal import console, spoken
+from realssa.terminal import console, spoken
 from realssa.training.planning import Plan, Request, plan
 from realssa.training.runs import TrainedRun, claim, read_run, run_of
 

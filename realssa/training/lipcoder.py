@@ -17,7 +17,7 @@ from realssa.models.lips.tokeniser.paths import WIDTH, Decoder
 from realssa.models.lips.tokeniser.quantiser import CODES
 from realssa.models.registry import Blueprint
 from realssa.storage.settings import Strict, validated
-from realssa.storage.terminal import console
+from realssa.terminal import console
 from realssa.training.crops import augment, cut_frames, window
 from realssa.training.objective import Batch, Objective
 from realssa.training.recipe import TrainingRecipe

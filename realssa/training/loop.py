@@ -24,14 +24,14 @@ from realssa.errors import RealssaError
 from realssa.models import MODEL_FILE
 from realssa.storage.atomic import write_atomically
 from realssa.storage.disk import file_sha256
-from realssa.storage.terminal import console, spoken
-from realssa.storage.workers import torch_threads
+from realssa.terminal import console, spoken
 from realssa.training.budget import STEADY_TENTHS, annealing, plan_from
 from realssa.training.crops import Clips, Crops
 from realssa.training.logs import Events, as_csv
 from realssa.training.objective import Batch
 from realssa.training.planning import Plan
 from realssa.training.state import read_state, write_state
+from realssa.workers import torch_threads
 
 SAVE_EVERY_S = 30.0
 _LOG_EVERY_STEPS = 50

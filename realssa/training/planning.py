@@ -15,7 +15,7 @@ from realssa.datasets import Dataset, load
 from realssa.errors import RealssaError
 from realssa.models.released import assign, read_released, renamed
 from realssa.storage.settings import validated
-from realssa.storage.terminal import console
+from realssa.terminal import console
 from realssa.training import lipcoder
 from realssa.training.budget import Budget
 from realssa.training.devices import Devices, choose_devices

@@ -15,9 +15,9 @@ import soxr
 from realssa.benchmark.files import score_folders
 from realssa.cli.score import score
 from realssa.datasets import load
+from realssa.datasets.item_names import Names, files_for
+from realssa.datasets.transcript_tables import read_transcripts
 from realssa.errors import RealssaError
-from realssa.storage.names import Names, files_for
-from realssa.storage.transcripts import read_transcripts
 from tests.cluster import dask_cluster, wait_for
 
 

@@ -12,7 +12,7 @@ from realssa.corpora import open_corpus, screening_cache
 from realssa.errors import RealssaError
 from realssa.media import faces
 from realssa.media.mouths import NoFaceError
-from realssa.storage.workers import workers
+from realssa.workers import workers
 from tests.corpora.test_layouts import build, clips, listing
 from tests.media.making import RATE, noise, write_clip, write_sound
 

@@ -24,7 +24,7 @@ from realssa.datasets.exports.job import FORMATS, export
 from realssa.datasets.exports.record import RECORD
 from realssa.generation import Request, generate
 from realssa.storage.atomic import sole_writer
-from realssa.storage.workers import workers
+from realssa.workers import workers
 from tests.formats import builders as b
 
 
@@ -85,8 +85,8 @@ def test_all_stems_add_up_and_a_set_that_stores_none_gives_the_same_files(array_
 def test_scoring_the_folders_equals_scoring_the_set(demo_set, tmp_path):
     from realssa.benchmark.files import score_files, score_folders
     from realssa.benchmark.scoring import select_for
-    from realssa.storage.names import Names
-    from realssa.storage.transcripts import read_transcripts
+    from realssa.datasets.item_names import Names
+    from realssa.datasets.transcript_tables import read_transcripts
 
     export(demo_set, "folders", tmp_path / "out", "test")
     data, test = realssa.load(demo_set, "test"), tmp_path / "out/test"

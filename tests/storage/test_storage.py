@@ -14,7 +14,7 @@ from realssa.storage.atomic import atomic_path, write_atomically
 from realssa.storage.settings import overridden, parse_overrides, read_toml
 from realssa.storage.text import read_text
 from realssa.storage.weights import web_file
-from realssa.storage.workers import parallel_map, workers
+from realssa.workers import parallel_map, workers
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -65,7 +65,7 @@ def test_a_worker_that_dies_gives_a_message():
 def test_workers_end_with_a_parent_that_is_killed():
     script = """
 import os, time
-from realssa.storage.workers import parallel_map, workers
+from realssa.workers import parallel_map, workers
 with workers(2):
     print(*set(parallel_map(os.getpid, [()] * 4, "", 4)), flush=True)
     time.sleep(60)

@@ -7,8 +7,8 @@ import numpy as np
 
 from realssa import models
 from realssa.benchmark.profiler.subject import noise
-from realssa.storage.workers import torch_threads
 from realssa.units import FRAME_RATE, SAMPLE_RATE, SAMPLES_PER_FRAME
+from realssa.workers import torch_threads
 
 _WARM_UP_CHUNKS = 5
 _FEWEST_CHUNKS, _MOST_CHUNKS = 8, 500

@@ -14,7 +14,7 @@ from realssa.benchmark.profiler.table import flat
 from realssa.benchmark.results import as_csv
 from realssa.errors import RealssaError
 from realssa.storage.atomic import write_atomically
-from realssa.storage.terminal import console
+from realssa.terminal import console
 from realssa.training.devices import choose_devices
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from realssa.benchmark.profiler.record import Profile
-from realssa.storage.terminal import counted
+from realssa.terminal import counted
 
 HEADINGS = [
     "Model",

@@ -20,12 +20,12 @@ from realssa.corpora.corpus import Role
 from realssa.corpora.layouts.base import Entry, Layout, Matches
 from realssa.corpora.layouts.labels import label_fault
 from realssa.corpora.locators import locator, signature
+from realssa.corpora.split_names import SPLIT_NAMES
 from realssa.corpora.store import CACHE_FORMAT
 from realssa.corpora.tree import Tree
 from realssa.errors import RealssaError
 from realssa.storage.atomic import atomic_path
 from realssa.storage.folders import cache_folder
-from realssa.storage.names import SPLIT_NAMES
 from realssa.storage.text import read_text
 
 _PATHS = "dataset_paths.json"

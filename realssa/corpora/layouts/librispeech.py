@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from realssa.corpora.corpus import Role
 from realssa.corpora.layouts.base import Entry, Layout, Matches
+from realssa.corpora.split_names import SPLIT_NAMES
 from realssa.corpora.transcripts import plain
 from realssa.corpora.tree import Tree
-from realssa.storage.names import SPLIT_NAMES
 from realssa.storage.text import read_text
 
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from realssa.corpora.corpus import Role
 from realssa.corpora.layouts.base import Entry, Layout, Matches
 from realssa.corpora.layouts.plain import clip_entry
+from realssa.corpora.split_names import SPLIT_NAMES
 from realssa.corpora.transcripts import plain
 from realssa.corpora.tree import SOUNDS, Tree, without_suffix
 from realssa.errors import RealssaError
-from realssa.storage.names import SPLIT_NAMES
 from realssa.storage.text import read_text
 
 _TALK, _PROGRAMME = r"[A-Za-z0-9_-]{11}", r"\d{19}"

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from realssa.corpora.corpus import Role
 from realssa.corpora.layouts.base import Entry, Layout, Matches
+from realssa.corpora.split_names import SPLIT_NAMES
 from realssa.corpora.tree import ARRAYS, SOUNDS, VIDEOS, Tree, without_suffix
-from realssa.storage.names import SPLIT_NAMES
 
 
 def clip_entry(tree: Tree, file: str) -> Entry | None:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from realssa.corpora.corpus import Role
 from realssa.corpora.layouts.base import Entry, Layout, Matches, read_lookup
+from realssa.corpora.split_names import SPLIT_NAMES
 from realssa.corpora.tree import Tree
-from realssa.storage.names import SPLIT_NAMES
 
 _HIGH_RES_TABLE = "high_res_metadata.csv"
 

@@ -16,7 +16,7 @@ from realssa.datasets.simulated import SimulatedSet
 from realssa.errors import RealssaError
 from realssa.storage.atomic import atomic_path, sole_writer, write_atomically
 from realssa.storage.disk import HARMLESS, require_space
-from realssa.storage.workers import parallel_map
+from realssa.workers import parallel_map
 
 FORMATS: dict[FormatName, Format] = {
     "folders": folders.FORMAT,

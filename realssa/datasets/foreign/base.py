@@ -21,7 +21,7 @@ from realssa.media.audio import fitted
 from realssa.media.containers import Member, Source, UnusableError
 from realssa.media.mouth_arrays import is_array_file
 from realssa.media.mouths import count_frames, read_mouths
-from realssa.storage.terminal import console
+from realssa.terminal import console
 from realssa.units import FRAME_RATE, SAMPLE_RATE, SAMPLES_PER_FRAME, Audio, Mouth
 
 if TYPE_CHECKING:

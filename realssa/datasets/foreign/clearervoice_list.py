@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from realssa.corpora.split_names import SPLIT_NAMES
 from realssa.errors import RealssaError
-from realssa.storage.names import SPLIT_NAMES
 from realssa.storage.text import read_text
 
 LARGEST_MB, LONGEST_S, LOUDEST_DB = 200, 1200, 100

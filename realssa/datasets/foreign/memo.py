@@ -14,7 +14,7 @@ from realssa.errors import RealssaError
 from realssa.storage.atomic import write_atomically
 from realssa.storage.disk import file_sha256
 from realssa.storage.folders import cache_folder
-from realssa.storage.terminal import progress
+from realssa.terminal import progress
 
 CACHE_FORMAT = "foreign-v1"
 """The cache's subfolder. Raise the number when a reader changes what it remembers."""

@@ -10,8 +10,8 @@ from realssa.datasets.foreign.base import Listing, Row
 from realssa.datasets.foreign.metadata import TEXT_KEYS, flattened, named, parse_object, strings
 from realssa.datasets.foreign.recordings import recorded_listing
 from realssa.errors import RealssaError
-from realssa.storage.terminal import console
 from realssa.storage.text import read_text
+from realssa.terminal import console
 
 METADATA, SEGMENTS = "metadata.jsonl", "audio/inference"
 

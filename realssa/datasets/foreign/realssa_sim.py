@@ -7,6 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from realssa.corpora.split_names import SPLIT_NAMES
 from realssa.datasets.foreign.base import ForeignExample, Listing, Row, remark_on_size
 from realssa.datasets.foreign.folders import by_stem
 from realssa.datasets.foreign.memo import remembered
@@ -15,7 +16,6 @@ from realssa.datasets.foreign.sounds import count_samples, read_channels
 from realssa.errors import RealssaError
 from realssa.media.containers import Member, Source
 from realssa.media.mouth_arrays import ARRAY_SUFFIXES
-from realssa.storage.names import SPLIT_NAMES
 from realssa.units import Audio
 
 SHARD = re.compile(rf"({'|'.join(SPLIT_NAMES)})-\d+\.tar", re.IGNORECASE)

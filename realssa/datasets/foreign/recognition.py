@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from realssa.corpora.split_names import SPLIT_NAMES
 from realssa.datasets import is_ours
 from realssa.datasets.exports.record import is_export
 from realssa.datasets.foreign import clearervoice, realssa_real, realssa_sim, two_mix, videos
 from realssa.datasets.foreign.base import ForeignSet, Listing
 from realssa.datasets.foreign.folders import child, entries
 from realssa.errors import RealssaError
-from realssa.storage.names import SPLIT_NAMES
 
 _LIST = re.compile(r"mixture_data_list.*\.csv", re.IGNORECASE)
 _DEPTH = 5  # from a download's folder to lrs2_rebuild/audio/wav16k/min/tt

@@ -10,11 +10,11 @@ from realssa.corpora.transcripts import read_transcript
 from realssa.corpora.tree import ARRAYS, SOUNDS, VIDEOS, Tree, without_suffix
 from realssa.datasets.foreign.base import Listing
 from realssa.datasets.foreign.recordings import recorded_listing
+from realssa.datasets.item_names import Names
+from realssa.datasets.transcript_tables import read_transcripts
 from realssa.errors import RealssaError
 from realssa.media.containers import opened
-from realssa.storage.names import Names
-from realssa.storage.terminal import console
-from realssa.storage.transcripts import read_transcripts
+from realssa.terminal import console
 
 _ENROLMENT = re.compile(r"(?:^|[/._ -])enroll?(?:ments?)?(?=$|/)|(?:^|/)references?(?=/)", re.IGNORECASE)
 _TRANSCRIPTS = re.compile(r"transcript(?:ion)?s?(?:\.\w+)?", re.IGNORECASE)

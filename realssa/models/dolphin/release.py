@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from realssa.models.released import renamed
-from realssa.storage.terminal import console
+from realssa.terminal import console
 
 _ADAPTER = [
     (r"^pre_v1", "adapter.entry"),

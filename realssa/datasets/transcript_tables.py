@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from realssa.datasets.item_names import Names
 from realssa.errors import RealssaError
-from realssa.storage.names import Names
 from realssa.storage.text import read_text
 
 LARGEST_MB = 200

@@ -6,12 +6,12 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import track
 
-Item = TypeVar("Item")
+Element = TypeVar("Element")
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
+def progress(items: Iterable[Element], description: str, total: int | None = None) -> Iterable[Element]:
     return track(items, description, total, console=console, transient=True, disable=not console.is_terminal)
 
 

@@ -1,4 +1,4 @@
-"""Which file belongs to which item or split, when another system has named them in its own way."""
+"""Which file belongs to which item, when another system has named them in its own way."""
 
 import collections
 import os
@@ -8,19 +8,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from realssa.errors import RealssaError
-from realssa.storage.terminal import console
+from realssa.terminal import console
 
 AUDIO_SUFFIX = re.compile(
     r"\.(wave?|flac|og[ga]|opus|mp[34]|m4a|aac|aiff?|au|caf|sph|w64|wma|mkv|webm)$", re.IGNORECASE
 )
 _REFERENCE_WORDS = frozenset({"clean", "ref", "reference", "target", "gt", "mix", "mixture", "noisy"})
-
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training", "tr", "trainval", "pretrain", "short-pretrain"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev", "cv"), "val"),
-    **dict.fromkeys(("test", "testing", "tt", "eval"), "test"),
-}
-"""What people call a split → our name for it."""
 
 Words = tuple[str, ...]
 

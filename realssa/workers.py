@@ -4,7 +4,6 @@ import os
 import signal
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
@@ -13,12 +12,10 @@ from typing import Any, TypeVar
 import joblib
 
 from realssa.errors import RealssaError
-from realssa.storage.terminal import progress
+from realssa.process import tune_process
+from realssa.terminal import progress
 
 Result = TypeVar("Result")
-
-# joblib replaces a worker that has grown by 300 MB, as one may on a new kind of task. No work is lost.
-warnings.filterwarnings("ignore", "A worker stopped while some jobs were given to the executor")
 
 
 @contextmanager
@@ -62,6 +59,7 @@ def _start_worker(parent: int) -> None:
             time.sleep(0.2)
         os._exit(1)
 
+    tune_process()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()
 
