@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -30,10 +30,15 @@ class Store:
 
     files: Files
     cache: Path
+    data_format: int = 2
 
     @classmethod
     def of(cls, files: Files) -> "Store":
         return cls(files, cache_folder(CACHE_FORMAT))
+
+    def as_format(self, data_format: int) -> "Store":
+        """The store that reads as it did for a data set of that format, so that such a set renders as before."""
+        return replace(self, data_format=data_format)
 
     @property
     def root(self) -> Path:
