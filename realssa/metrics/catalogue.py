@@ -1,7 +1,11 @@
 """Every metric by name, and the families that compute them. A new metric is a module and an entry in each table."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import Field
+
+from realssa.storage.settings import Strict
 
 Need = Literal["reference", "mixture", "near", "text", "voice"]
 """What a metric needs beside the estimate. `voice` is a reference or enrolment audio."""
@@ -9,21 +13,30 @@ Need = Literal["reference", "mixture", "near", "text", "voice"]
 FLOOR_DB = -50.0
 
 
-@dataclass(frozen=True)
-class Metric:
+class Metric(Strict):
     """One column of scores. An item whose estimate failed counts as `worst` in every mean."""
 
     label: str
-    family: str
-    worst: float
-    needs: tuple[Need, ...] = ()
+    higher_is_better: bool
+    worst: float | None = None
     unit: Literal["dB", "%", ""] = ""  # a share is stored as a fraction, and shown in per cent
     digits: int = 2
+    family: str = Field("", exclude=True)
+    needs: tuple[Need, ...] = Field((), exclude=True)
 
     @property
     def sign(self) -> int:
         """+1 if higher is better, else −1."""
-        return -1 if self.unit == "%" else 1
+        return 1 if self.higher_is_better else -1
+
+
+def _metric(
+    label: str, family: str, worst: float, needs: tuple[Need, ...] = (), unit: Any = "", digits: int = 2
+) -> Metric:
+    higher = family not in ("wer", "wrong_speaker")
+    return Metric(
+        label=label, higher_is_better=higher, worst=worst, unit=unit, digits=digits, family=family, needs=needs
+    )
 
 
 @dataclass(frozen=True)
@@ -45,24 +58,24 @@ _REFERENCE: tuple[Need, ...] = ("reference",)
 _BOTH: tuple[Need, ...] = ("reference", "mixture")
 
 METRICS = {
-    "si_snr": Metric("SI-SNR", "si_snr", FLOOR_DB, _REFERENCE, "dB"),
-    "si_snri": Metric("SI-SNRi", "si_snr", FLOOR_DB, _BOTH, "dB"),
-    "sdr": Metric("SDR", "sdr", FLOOR_DB, _REFERENCE, "dB"),
-    "sdri": Metric("SDRi", "sdr", FLOOR_DB, _BOTH, "dB"),
-    "pesq": Metric("PESQ", "pesq", 1.0, _REFERENCE),
-    "stoi": Metric("STOI", "stoi", 0.0, _REFERENCE, digits=3),
-    "estoi": Metric("ESTOI", "stoi", 0.0, _REFERENCE, digits=3),
-    "dnsmos_ovrl": Metric("DNSMOS OVRL", "dnsmos", 1.0),
-    "dnsmos_sig": Metric("DNSMOS SIG", "dnsmos", 1.0),
-    "dnsmos_bak": Metric("DNSMOS BAK", "dnsmos", 1.0),
-    "dnsmos_p808": Metric("DNSMOS P.808", "dnsmos", 1.0),
-    "nisqa": Metric("NISQA", "nisqa", 1.0),
-    "snr": Metric("SNR", "snr", FLOOR_DB, _REFERENCE, "dB"),
-    "snri": Metric("SNRi", "snr", FLOOR_DB, _BOTH, "dB"),
-    "pesq_nb": Metric("PESQ narrow", "pesq_nb", 1.0, _REFERENCE),
-    "wer": Metric("WER", "wer", 1.0, ("text",), "%", 1),
-    "similarity": Metric("Similarity", "similarity", 0.0, ("voice",), digits=3),
-    "wrong_speaker": Metric("Wrong speaker", "wrong_speaker", 1.0, ("reference", "near"), "%", 1),
+    "si_snr": _metric("SI-SNR", "si_snr", FLOOR_DB, _REFERENCE, "dB"),
+    "si_snri": _metric("SI-SNRi", "si_snr", FLOOR_DB, _BOTH, "dB"),
+    "sdr": _metric("SDR", "sdr", FLOOR_DB, _REFERENCE, "dB"),
+    "sdri": _metric("SDRi", "sdr", FLOOR_DB, _BOTH, "dB"),
+    "pesq": _metric("PESQ", "pesq", 1.0, _REFERENCE),
+    "stoi": _metric("STOI", "stoi", 0.0, _REFERENCE, digits=3),
+    "estoi": _metric("ESTOI", "stoi", 0.0, _REFERENCE, digits=3),
+    "dnsmos_ovrl": _metric("DNSMOS OVRL", "dnsmos", 1.0),
+    "dnsmos_sig": _metric("DNSMOS SIG", "dnsmos", 1.0),
+    "dnsmos_bak": _metric("DNSMOS BAK", "dnsmos", 1.0),
+    "dnsmos_p808": _metric("DNSMOS P.808", "dnsmos", 1.0),
+    "nisqa": _metric("NISQA", "nisqa", 1.0),
+    "snr": _metric("SNR", "snr", FLOOR_DB, _REFERENCE, "dB"),
+    "snri": _metric("SNRi", "snr", FLOOR_DB, _BOTH, "dB"),
+    "pesq_nb": _metric("PESQ narrow", "pesq_nb", 1.0, _REFERENCE),
+    "wer": _metric("WER", "wer", 1.0, ("text",), "%", 1),
+    "similarity": _metric("Similarity", "similarity", 0.0, ("voice",), digits=3),
+    "wrong_speaker": _metric("Wrong speaker", "wrong_speaker", 1.0, ("reference", "near"), "%", 1),
 }
 
 FAMILIES = {
