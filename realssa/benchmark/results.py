@@ -1,34 +1,36 @@
 """A result on disk: per-item scores in `NAME.csv`, and beside them the record `NAME.result.json`."""
 
 import contextlib
+import dataclasses
 import hashlib
 import importlib.metadata
 import io
 import json
 import platform
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import pydantic
+from numpy.typing import ArrayLike
 
 import realssa
-from realssa.benchmark.scoring import Data, Scores
-from realssa.benchmark.statistics import charged, ranking_metric
+from realssa.benchmark.record import FORMAT_VERSION, KeptExample, MetricDescription, Record, Run, from_format_1
+from realssa.benchmark.scoring import Scores
+from realssa.benchmark.statistics import ranking_metric
 from realssa.errors import RealssaError
-from realssa.metrics import METRICS
+from realssa.metrics import METRICS, Metric
 from realssa.storage.atomic import atomic_path
 from realssa.storage.folders import cache_folder
-from realssa.storage.settings import Strict, validated
+from realssa.storage.settings import validated
 from realssa.storage.text import as_text_cell, read_text
 from realssa.units import FRAME_RATE, SAMPLE_RATE
 
-FORMAT_VERSION = 1
 SCORES_FILE = "scores.csv"
 RECORD_SUFFIX = ".result.json"
+SUPERSEDED_SUFFIX = ".superseded"
+"""An empty file beside a result that a later one has replaced."""
 EXAMPLE_S = 8
 
 ABLATIONS = {"frozen": "Frozen", "blank": "Blank", "swapped": "Near talker's", "other": "Other item's"}
@@ -37,167 +39,219 @@ ABLATIONS = {"frozen": "Frozen", "blank": "Blank", "swapped": "Near talker's", "
 _TEXT_COLUMNS = ("id", "failure", "notes", "hypothesis", "scene", "target_speaker", "target_clip", "recording")
 
 
-class Run(Strict):
-    """Where the estimates came from. A `reference` row (the mixture, an oracle) is shown but not ranked."""
-
-    model: str
-    kind: Literal["model", "reference", "files"] = "model"
-    lip_encoder: str | None = None
-    checkpoint_sha256: str | None = None
-    budget: str | None = None
-    trained_s: float | None = None
-    steps: int | None = None
-    trained_on: str | None = None
-    seed: int | None = None
-    device: str | None = None
-    command: str | None = None
-    settings: dict[str, Any] = pydantic.Field(default_factory=dict)
-    profile: dict[str, Any] | None = None
-
-
-class Sample(Strict):
-    """An item kept for the report. Its signals and text are in the file `examples_path` names."""
-
-    role: Literal["best", "median", "worst"]
-    id: str
-    value: float
-
-
-class Record(Strict):
-    format_version: int = FORMAT_VERSION
-    run: Run
-    data: Data
-    metrics: dict[str, str]
-    level: Literal["mixture", "as given"]
-    libraries: dict[str, str]
-    scores_sha256: str
-    examples: tuple[Sample, ...] = ()
-
-
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Result:
+    """One run's scores on one test set. `items` has a row for each test item, with its true id."""
+
     path: Path
     record: Record
     items: pd.DataFrame
 
     @property
     def examples_path(self) -> Path:
-        return _examples_path(self.path, self.record)
+        """Result folders get shared, so audio and faces that may not be redistributed stay in the cache."""
+        if self.record.data.redistributable:
+            return self.path.with_suffix(".examples.npz")
+        key = _digest(self.record.data.fingerprint + self.record.scores_sha256)
+        return cache_folder("examples") / f"{key[:32]}.npz"
+
+    @property
+    def superseded(self) -> bool:
+        """Whether the same thing was asked for again, and other code or weights gave another result."""
+        return self.path.with_suffix(SUPERSEDED_SUFFIX).exists()
+
+    @property
+    def changed_code(self) -> list[str]:
+        """The modules that shaped this result and are different here and now."""
+        return []
+
+    def metric(self, name: str) -> Metric:
+        """How to read the column `name`. A user's metric is described by the record, without its code."""
+        return METRICS[name]
 
 
 def ablation_column(lips: str) -> str:
+    """The column of SI-SNRi with one of `ABLATIONS` in place of the target's lips."""
     return f"si_snri_{lips}_lips"
 
 
-def write_result(path: Path, run: Run, scores: Scores, ablations: Mapping[str, Scores] | None = None) -> Result:
+def sweep_column(metric: str, condition: str, value: float) -> str:
+    """The column of one point of a sweep.
+
+    >>> sweep_column("si_snri", "sir_db", -5.0)
+    'si_snri at sir_db=-5'
+    """
+    return f"{metric} at {condition}={value:.12g}"
+
+
+def write_result(
+    path: Path, run: Run, scores: Scores, extra: Mapping[str, ArrayLike] | None = None, **fields: Any
+) -> Result:
     """Write the scores to the CSV `path`, with the record and the best, median and worst items.
 
-    `ablations` are SI-SNRi scores of the same items with other lips, by the names in `ABLATIONS`.
+    `extra` holds further columns, with a value for each item, and `fields` further fields of the record.
     """
-    items = scores.items.copy()
-    for lips, ablated in (ablations or {}).items():
-        if lips not in ABLATIONS or not ablated.items["id"].equals(items["id"]):
-            raise ValueError(f"{lips!r} is not one of {', '.join(ABLATIONS)}, or was scored on other items")
-        items[ablation_column(lips)] = charged(ablated.items, "si_snri")
-    table = as_csv(items)
-    samples, signals = _examples(scores)
     record = Record(
+        **{"level": "mixture" if scores.level else "as given"} | fields,
         run=run,
         data=scores.data,
         metrics=scores.versions,
-        level="mixture" if scores.level else "as given",
+        descriptions={name: MetricDescription.of(METRICS[name]) for name in scores.versions},
         libraries=_libraries(),
-        scores_sha256=_digest(table),
-        examples=samples,
+        scores_sha256="",
     )
-    np.savez_compressed(examples := io.BytesIO(), **signals)
+    examples, signals = _examples(scores, record)
+    record = record.model_copy(update={"examples": examples})
+    return store(Result(path, record, scores.items.assign(**extra or {})), signals)
+
+
+def store(result: Result, example_signals: bytes | None) -> Result:
+    """Write a result's files. All are complete before any replaces an older one."""
+    check_replaceable(result.path)
+    table = as_csv(result.items)
+    result = dataclasses.replace(result, record=result.record.model_copy(update={"scores_sha256": _digest(table)}))
     files = {
-        path.with_suffix(RECORD_SUFFIX): f"{record.model_dump_json(indent=2)}\n".encode(),
-        path: table.encode(),
-        _examples_path(path, record): examples.getvalue(),
+        result.path: table.encode(),
+        result.examples_path: example_signals,
+        result.path.with_suffix(RECORD_SUFFIX): f"{result.record.model_dump_json(indent=2)}\n".encode(),
     }
-    with contextlib.ExitStack() as stack:  # all three are complete before any replaces an older one
+    with contextlib.ExitStack() as stack:  # moved into place from last to first, so no CSV of ours lacks a record
         for file, content in files.items():
-            stack.enter_context(atomic_path(file)).write_bytes(content)
-    return Result(path, record, items)
+            if content is not None:
+                stack.enter_context(atomic_path(file)).write_bytes(content)
+    return result
+
+
+def check_replaceable(path: Path) -> None:
+    """Refuse a file at `path` unless it is a table of scores, just as realssa wrote it."""
+    if not path.exists():
+        return
+    try:
+        read_result(path)
+    except (RealssaError, OSError):
+        raise RealssaError(
+            f"{path} exists, and realssa did not write it or it was edited since. It is kept. Choose another --out."
+        ) from None
 
 
 def read_result(path: Path) -> Result:
     """The result whose per-item CSV is `path`."""
-    record_path = path.with_suffix(RECORD_SUFFIX)
-    try:
-        fields = json.loads(read_text(record_path))
-        version = fields["format_version"]
-    except (json.JSONDecodeError, KeyError, TypeError):
-        raise RealssaError(f"{record_path} is not a result record. Score again, or move it away.") from None
-    if version != FORMAT_VERSION:
-        raise RealssaError(f"{record_path} has format version {version}, not {FORMAT_VERSION}. Update realssa.")
-    record = validated(Record, fields, str(record_path))
-    if unknown := set(record.metrics) - set(METRICS):
-        raise RealssaError(f"{record_path} holds the metric {min(unknown)}, which is unknown here. Update realssa.")
+    record = read_record(path.with_suffix(RECORD_SUFFIX))
     table = read_text(path)
     if _digest(table) != record.scores_sha256:
         raise RealssaError(f"{path} has changed since it was scored. Restore it, or run the scoring again.")
     items = pd.read_csv(
         io.StringIO(table), dtype=dict.fromkeys(_TEXT_COLUMNS, str), keep_default_na=False, na_values=""
     )
-    return Result(path, record, items.fillna(dict.fromkeys(_TEXT_COLUMNS, "")))
+    for column in items.columns.intersection(_TEXT_COLUMNS):
+        items[column] = items[column].fillna("").map(_unguarded)
+    return Result(path, record, items)
+
+
+def read_record(path: Path) -> Record:
+    """A record of this format or an earlier one. The file stays as it is."""
+    try:
+        fields = json.loads(read_text(path))
+        version = fields["format_version"]
+        fields = from_format_1(fields) if version == 1 else fields
+    except (json.JSONDecodeError, KeyError, TypeError):
+        raise RealssaError(f"{path} is not a result record. Restore it, or run the scoring again.") from None
+    if version not in (1, FORMAT_VERSION):
+        raise RealssaError(f"{path} has format version {version}, not {FORMAT_VERSION}. Update realssa.")
+    return validated(Record, fields, str(path))
 
 
 def find_results(places: Iterable[Path]) -> list[Result]:
-    """Every result in or under the folders, once each. A result's own file may be named too."""
+    """Every result in or under the folders, once each, superseded ones too. A result's own file may be named."""
     paths: dict[Path, Path] = {}
     for place in places:
-        stem = place.name.removesuffix(RECORD_SUFFIX).removesuffix(".csv")
-        records = (
-            sorted(place.rglob(f"*{RECORD_SUFFIX}")) if place.is_dir() else [place.parent / (stem + RECORD_SUFFIX)]
-        )
-        records = [each for each in records if each.is_file() and not each.name.startswith(".")]
-        if not records:
+        found = result_paths(place)
+        if not found:
             state = "holds no results" if place.exists() else "does not exist"
             raise RealssaError(f"{place} {state}. Name a folder that `realssa bench` or `realssa score` wrote to.")
-        for record in records:
-            paths.setdefault(record.resolve(), record.with_name(f"{record.name.removesuffix(RECORD_SUFFIX)}.csv"))
+        for path in found:
+            paths.setdefault(path.resolve(), path)
     return [read_result(path) for path in paths.values()]
+
+
+def result_paths(place: Path) -> list[Path]:
+    """The CSV of each result in or under a folder, or of the one result whose file is named."""
+    stem = place.name.removesuffix(RECORD_SUFFIX).removesuffix(".csv")
+    records = sorted(place.rglob(f"*{RECORD_SUFFIX}")) if place.is_dir() else [place.parent / (stem + RECORD_SUFFIX)]
+    return [
+        record.with_name(f"{record.name.removesuffix(RECORD_SUFFIX)}.csv")
+        for record in records
+        if record.is_file() and not record.name.startswith(".")
+    ]
+
+
+def read_results(*places: str | Path) -> pd.DataFrame:
+    """The per-item scores of every current result in the folders or files, as one data frame.
+
+    A row is one test item of one run. The columns `row`, `model`, `seed`, `trained_on` and `test_set` say which run;
+    the rest are those of `scores.csv`, with ids and text as they are in the data set. A failed item has NaN scores,
+    and its reason in `failure`. Superseded results are left out, unless their own file is named.
+    """
+    paths = [Path(place).expanduser() for place in places]
+    if not paths:
+        raise RealssaError("read_results needs a folder or file, such as read_results('realssa-runs').")
+    frames = []
+    for result in find_results(paths):
+        if result.superseded and result.path not in paths:
+            continue
+        run = result.record.run
+        about = {"row": run.label, "model": run.model, "seed": run.seed, "trained_on": run.trained_on_name}
+        about["test_set"] = result.record.data.name
+        frames.append(pd.DataFrame(about, index=result.items.index).astype({"seed": "Int64"}).join(result.items))
+    if not frames:
+        raise RealssaError(f"Every result in {paths[0]} is superseded. Name a result's own CSV to read it.")
+    return pd.concat(frames, ignore_index=True)
 
 
 def as_csv(table: pd.DataFrame) -> str:
     """CSV in which no user's text can run as a formula."""
     safe = table.copy()
     for column in table.select_dtypes(exclude=["number", "bool"]):
-        safe[column] = [_one_line(cell) for cell in table[column]]
+        safe[column] = [_guarded(cell) if isinstance(cell, str) else cell for cell in table[column]]
     return safe.to_csv(index=False, lineterminator="\n")
 
 
-def _one_line(cell: object) -> object:
-    return as_text_cell(" ".join(cell.splitlines())) if isinstance(cell, str) else cell
+def _needs_guard(text: str) -> bool:
+    """Text that only looks guarded gets a quote too, so that taking one off always gives the true text."""
+    bare = text.lstrip("'")
+    return as_text_cell(bare) != bare
 
 
-def _examples(scores: Scores) -> tuple[tuple[Sample, ...], dict[str, Any]]:
+def _guarded(text: str) -> str:
+    line = " ".join(text.splitlines())
+    return f"'{line}" if _needs_guard(line) else line
+
+
+def _unguarded(cell: str) -> str:
+    return cell.removeprefix("'") if _needs_guard(cell) else cell
+
+
+def _examples(scores: Scores, record: Record) -> tuple[tuple[KeptExample, ...], bytes]:
+    """The best, median and worst items, and their signals as an `.npz` file."""
     metric = ranking_metric(list(scores.versions))
     values = scores.items[metric].dropna()
-    order = (-METRICS[metric].sign * values).sort_values(kind="stable").index
+    order = (values if record.descriptions[metric].lower_is_better else -values).sort_values(kind="stable").index
     chosen = {order[len(order) // 2]: "median", order[-1]: "worst", order[0]: "best"} if len(order) else {}
-    samples, signals = [], dict[str, Any]()
+    examples, signals = [], dict[str, Any]()
     for index in sorted(chosen, key=order.get_loc):
         role, excerpt = chosen[index], scores.replay(index)
         if excerpt.trial is None:
             continue
-        samples.append(Sample.model_validate({"role": role, "id": scores.items["id"][index], "value": values[index]}))
+        about = {"role": role, "id": scores.items["id"][index], "value": values[index]}
+        examples.append(KeptExample.model_validate(about))
         signals[f"{role}_text"] = np.array(excerpt.text)
         for name in ("mixture", "estimate", "reference"):
             if (signal := getattr(excerpt.trial, name)) is not None:
                 signals[f"{role}_{name}"] = signal[: EXAMPLE_S * SAMPLE_RATE]
         if excerpt.mouth is not None:
             signals[f"{role}_mouth"] = excerpt.mouth[: EXAMPLE_S * FRAME_RATE]
-    return tuple(samples), signals
-
-
-def _examples_path(path: Path, record: Record) -> Path:
-    """Result folders get shared, so audio and faces that may not be redistributed stay in the cache."""
-    if record.data.redistributable:
-        return path.with_suffix(".examples.npz")
-    return cache_folder("examples") / f"{_digest(record.data.fingerprint + record.scores_sha256)[:32]}.npz"
+    np.savez_compressed(file := io.BytesIO(), **signals)
+    return tuple(examples), file.getvalue()
 
 
 def _digest(text: str) -> str:

@@ -17,6 +17,7 @@ from realssa.benchmark.profiler import profile
 from realssa.benchmark.references import REFERENCES
 from realssa.benchmark.results import RECORD_SUFFIX, SCORES_FILE, Run, ablation_column, read_result, write_result
 from realssa.benchmark.scoring import Scores, Separate, score_dataset, select_for
+from realssa.benchmark.statistics import charged
 from realssa.benchmark.sweep import Sweep
 from realssa.datasets import Dataset, Example, load
 from realssa.errors import RealssaError
@@ -205,7 +206,9 @@ def _score_model(
     console.print(f"Scoring {name} on {counted(len(test), 'test item')}.")
     scores = score_dataset(test, separator(model, device), selection)
     ablated = {
-        kind: score_dataset(test, separator(model, device, shown), choose_metrics("si_snri"))
+        ablation_column(kind): charged(
+            score_dataset(test, separator(model, device, shown), choose_metrics("si_snri")).items, "si_snri"
+        )
         for kind, shown in ablations.items()
     }
     untrained: dict[str, Any] = {"device": str(device), "settings": {"model": model.blueprint.settings}}

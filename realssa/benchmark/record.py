@@ -1,0 +1,124 @@
+"""The record beside a result's scores: what was run, on what, and how it was measured."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import pydantic
+
+from realssa.benchmark.scoring import Data
+from realssa.metrics import METRICS, Metric
+from realssa.storage.settings import Strict
+
+FORMAT_VERSION = 2
+
+
+class Run(Strict):
+    """Where the estimates came from. A `reference` row (the mixture, an oracle) is shown but not ranked."""
+
+    model: str
+    kind: Literal["model", "reference", "files"] = "model"
+    name: str | None = None
+    """The row's name, if `--name` gave one."""
+    grid: dict[str, Any] = pydantic.Field(default_factory=dict)
+    """This run's values of the settings that `--grid` varied."""
+    options: dict[str, Any] = pydantic.Field(default_factory=dict)
+    """What was asked for beyond the model's defaults, without the seed."""
+    series: str | None = None
+    """Equal for runs that differ only in their seed."""
+    seed: int | None = None
+    lip_encoder: str | None = None
+    checkpoint: str | None = None
+    """Where anyone can get the weights: `released` or `hf://owner/repo/file`."""
+    checkpoint_sha256: str | None = None
+    budget: str | None = None
+    trained_s: float | None = None
+    steps: int | None = None
+    still_improving: bool | None = None
+    """Whether the validation loss was still falling when training ended."""
+    trained_on: str | None = None
+    """The training set's fingerprint."""
+    trained_on_name: str | None = None
+    device: str | None = None
+    hardware: str | None = None
+    speedups: tuple[str, ...] = ()
+    code: dict[str, str] = pydantic.Field(default_factory=dict)
+    """A digest of each module that shaped the estimates."""
+    command: str | None = None
+    """The command that makes the row again. It names sets and files, and holds no path."""
+    data_commands: dict[str, str] = pydantic.Field(default_factory=dict)
+    """For each generated set that `command` names, the command that makes it."""
+    settings: dict[str, Any] = pydantic.Field(default_factory=dict)
+    profile: dict[str, Any] | None = None
+
+    @property
+    def label(self) -> str:
+        """The row's name.
+
+        >>> Run(model="falcon", grid={"depth": 3}).label
+        'falcon, depth=3'
+        """
+        shown = {key: str(value).lower() if isinstance(value, bool) else value for key, value in self.grid.items()}
+        return ", ".join([self.name or self.model, *(f"{key}={value}" for key, value in shown.items())])
+
+
+class MetricDescription(Strict):
+    """How to read a column of scores without the code that computed it."""
+
+    label: str
+    unit: str = ""
+    digits: int = 2
+    lower_is_better: bool = False
+    worst: float | None = None
+
+    @classmethod
+    def of(cls, metric: Metric) -> "MetricDescription":
+        """What a record keeps of `metric`."""
+        shown = {"label": metric.label, "unit": metric.unit, "digits": metric.digits, "worst": metric.worst}
+        return cls.model_validate(shown | {"lower_is_better": metric.sign < 0})
+
+
+class KeptExample(Strict):
+    """An item kept for the report. Its signals and text are in the file that `Result.examples_path` names."""
+
+    role: Literal["best", "median", "worst"]
+    id: str
+    value: float
+
+
+class Record(Strict):
+    """The content of `NAME.result.json`."""
+
+    format_version: int = FORMAT_VERSION
+    run: Run
+    data: Data
+    """The test set."""
+    metrics: dict[str, str]
+    """Each metric's version."""
+    descriptions: dict[str, MetricDescription]
+    level: Literal["mixture", "model", "as given"]
+    """Whether each estimate was fitted to its mixture, all by one gain, or none."""
+    seen_clips: float | None = None
+    """The share of test items whose target clip the model was trained on. None is unknown."""
+    seen_speakers: float | None = None
+    own_overlap: bool = False
+    """Whether the seen clips come from the overlap of the released RealSSA-Sim's own splits."""
+    sweeps: dict[str, dict[str, tuple[float, ...]]] = pydantic.Field(default_factory=dict)
+    """Condition → metric → the values at which it was scored."""
+    libraries: dict[str, str]
+    scores_sha256: str
+    examples: tuple[KeptExample, ...] = ()
+
+    @pydantic.model_validator(mode="after")
+    def _describes_its_metrics(self) -> "Record":
+        if missing := self.metrics.keys() - self.descriptions.keys():
+            raise ValueError(f"the metric {min(missing)} has no description")
+        return self
+
+
+def from_format_1(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A record of format 1 as one of format 2. What it did not hold stays unknown."""
+    run, data = dict(fields["run"]), fields["data"]
+    if run.get("trained_on") == data["fingerprint"]:
+        run["trained_on_name"] = data["name"]
+    descriptions = {name: MetricDescription.of(METRICS[name]) for name in fields["metrics"]}
+    return {**fields, "format_version": FORMAT_VERSION, "run": run, "descriptions": descriptions}
