@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
+import itertools
+import json
 import operator
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
+
+import numpy as np
 
 from realssa.errors import RealssaError
 from realssa.units import Audio, Mouth
@@ -14,6 +19,7 @@ from realssa.units import Audio, Mouth
 if TYPE_CHECKING:
     import pandas as pd
 
+    from realssa.corpora import Clip
     from realssa.simulation.recipe import Recipe
 
 Variable = Literal["sir_db", "rt60_s", "n_near"]
@@ -71,21 +77,63 @@ class Example:
         return None
 
     def read_stem(self, name: str) -> Audio:
+        """The stem `name`, read anew."""
         raise RealssaError(f"{self.id} has no {name} stem: its data set does not hold one.")
 
     def read_mouth(self) -> Mouth:
+        """The target's lips, read anew."""
         raise NotImplementedError
 
     def __repr__(self) -> str:
         return f"Example({self.id!r})"
 
 
+class TargetClip(NamedTuple):
+    """Where an item's target comes from. What is unknown is empty."""
+
+    corpus: str
+    """The name of a published corpus, or else a digest of the corpus. Names mean something only within it."""
+    speaker: str
+    name: str
+    content: str = ""
+    """A digest of the recording."""
+
+    @classmethod
+    def of(cls, layout: str, corpus_digest: str, clip: Clip) -> TargetClip:
+        """A clip of an indexed corpus, named as others' sets from the same published corpus name it."""
+        if layout.startswith(("lrs", "voxceleb")):
+            return cls.published(clip.speaker, clip.key)._replace(content=clip.digest)
+        return cls(layout if layout in ("demo", "grid") else corpus_digest, clip.speaker, clip.key, clip.digest)
+
+    @classmethod
+    def published(cls, speaker: str, path: str) -> TargetClip:
+        """A clip of LRS2, LRS3 or VoxCeleb2, whose ids cannot be mistaken for each other.
+
+        >>> TargetClip.published("0Fi83BHQsMA", "/data/lrs3/test/0Fi83BHQsMA/00002.mp4").name
+        '0Fi83BHQsMA_00002'
+        """
+        name = speaker + path.rpartition(speaker)[2].partition(".")[0]
+        return cls("published", speaker, name.replace("/", "_"))
+
+
 class Dataset(Sequence[Example]):
-    """A whole data set or one split of it. It can be pickled, and shared with forked workers."""
+    """A whole data set, one split of it, or some of its items. It can be pickled, and shared with forked workers.
+
+    A number or an id gives an `Example`, and a slice a list of them. A list of numbers or of ids gives a `Dataset` of
+    those items, and so does a mask.
+
+    >>> import realssa
+    >>> data = realssa.load("realssa-data")
+    >>> data[data[2].id].id == data[2].id
+    True
+    >>> set(data[data.table.split == "test"].table.split)
+    {'test'}
+    """
 
     name: str
+    """For people to read. Two sets may share it."""
     fingerprint: str
-    """Of the whole set."""
+    """Equal for equal items. A generated set has one for all of its splits."""
     split: str | None
     splits: tuple[str, ...]
     """All that the set has."""
@@ -96,10 +144,15 @@ class Dataset(Sequence[Example]):
     drawn_mouths: bool = False
     redistributable: bool = False
     protocol: str | None = None
+    command: str | None = None
+    """The `realssa generate` command that makes the set, without paths."""
     metrics: tuple[str, ...] = ()
+    mics: int = 1
     has_near: bool = False
     has_reference: bool = True
     trainable: bool = True
+    splits_overlap_as_published: bool = False
+    """True for the released RealSSA-Sim, half of whose test items reuse a training clip."""
 
     @abstractmethod
     def example(self, index: int) -> Example:
@@ -111,17 +164,41 @@ class Dataset(Sequence[Example]):
     def __iter__(self) -> Iterator[Example]:
         return map(self.example, range(len(self)))
 
-    @overload
-    def __getitem__(self, index: int) -> Example: ...
+    @overload  # type: ignore[override]
+    def __getitem__(self, index: int | np.integer | str) -> Example: ...  # type: ignore[overload-overlap]
     @overload
     def __getitem__(self, index: slice) -> list[Example]: ...
+    @overload
+    def __getitem__(self, index: Iterable[Any]) -> Dataset: ...
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return [self.example(each) for each in range(len(self))[index]]
-        return self.example(range(len(self))[operator.index(index)])
+        if isinstance(index, str) or not np.iterable(index):
+            return self.example(self._row_of(index))
+        return self._part(self._rows_of(index))
 
-    def fresh(self, seed: int, count: int) -> Sequence[Example]:
-        """`count` new mixtures of the same scenes, from this split's sources alone, rendered on access."""
+    def of_scenes(self, scenes: Iterable[str]) -> Dataset:
+        """The items of these scenes, named as for `realssa generate`. With no scene, all items."""
+        from realssa.simulation.scene_files import scene_name
+
+        present = list(self.table["scene"].unique())
+        chosen = sorted({each if each in present else scene_name(each) for each in scenes})
+        if missing := [each for each in chosen if each not in present]:
+            place = self.name if self.split is None else f"The {self.split} split of {self.name}"
+            raise RealssaError(f"{place} has no scene {missing[0]!r}. Choose from {', '.join(present)}.")
+        return self._part(self._rows_of(self.table["scene"].isin(chosen or present)), ", ".join(chosen))
+
+    def target_clips(self) -> list[TargetClip]:
+        """Each item's target."""
+        names = self.table["target_clip"] if "target_clip" in self.table else self.table["id"]
+        return [TargetClip(self.fingerprint, *each) for each in zip(self.table["target_speaker"], names, strict=True)]
+
+    def near_target_clips(self) -> list[list[TargetClip]]:
+        """For each item, the near talkers that `fresh` may make targets."""
+        return [[] for _ in range(len(self))]
+
+    def fresh(self, seed: int, count: int, among: Sequence[int] | None = None) -> Sequence[Example]:
+        """`count` new mixtures, rendered on access, from the scenes and sources of this split or of its items `among`."""
         raise RealssaError(f"{self.name} has no recipes to mix from. Use its stored mixtures.")
 
     def varied(self, what: Variable, value: float) -> Dataset:
@@ -129,8 +206,83 @@ class Dataset(Sequence[Example]):
         raise RealssaError(f"{self.name} has no recipes to change. Use a set from `realssa generate`.")
 
     def require_split(self) -> None:
+        """Refuse a split that the set does not have."""
         if self.split is not None and self.split not in self.splits:
             raise RealssaError(f"{self.name} has no split {self.split!r}. It has {', '.join(self.splits)}.")
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, split={self.split!r}, {len(self)} examples)"
+
+    @cached_property
+    def _rows_by_id(self) -> dict[str, list[int]]:
+        rows: dict[str, list[int]] = {}
+        for row, each in enumerate(self.table["id"]):
+            rows.setdefault(each, []).append(row)
+        return rows
+
+    def _row_of(self, key: Any) -> int:
+        if not isinstance(key, str):
+            return range(len(self))[operator.index(key)]
+        if key not in self._rows_by_id:
+            raise KeyError(f"{self!r} has no item {key!r}. Its ids are in `.table.id`.")
+        if len(self._rows_by_id[key]) > 1:
+            raise KeyError(f"{self.name} has the item {key!r} in several splits. Load one split.")
+        return self._rows_by_id[key][0]
+
+    def _rows_of(self, selection: Any) -> list[int]:
+        import pandas as pd
+
+        if isinstance(selection, pd.Series) and pd.api.types.is_bool_dtype(selection):
+            selection = selection.fillna(False).sort_index()  # the mask of a sorted table is in another order
+        keys = selection.tolist() if hasattr(selection, "tolist") else list(selection)
+        if not keys or not all(isinstance(key, bool | np.bool_) for key in keys):
+            return [self._row_of(key) for key in keys]
+        if len(keys) != len(self):
+            raise IndexError(f"The mask has {len(keys)} values, but {self!r} needs one for each item.")
+        return list(itertools.compress(range(len(self)), keys))
+
+    def _part(self, rows: list[int], label: str = "") -> Dataset:
+        return self if rows == list(range(len(self))) else Subset(self, rows, label or f"{len(rows):,} items")
+
+
+class Subset(Dataset):
+    """The items `rows` of the data set `whole`. It follows no protocol, and has a fingerprint of its own."""
+
+    def __init__(self, whole: Dataset, rows: list[int], label: str) -> None:
+        self.whole, self.rows, self._label = whole, rows, label
+        self.name, self.split, self.splits = f"{whole.name} ({label})", whole.split, whole.splits
+        self.demo, self.drawn_mouths, self.redistributable = whole.demo, whole.drawn_mouths, whole.redistributable
+        self.metrics, self.mics, self.has_near = whole.metrics, whole.mics, whole.has_near
+        self.has_reference, self.trainable = whole.has_reference, whole.trainable
+        self.command, self.splits_overlap_as_published = whole.command, whole.splits_overlap_as_published
+
+    @cached_property
+    def table(self) -> pd.DataFrame:  # type: ignore[override]
+        """The whole's rows, numbered anew."""
+        return self.whole.table.iloc[self.rows].reset_index(drop=True)
+
+    @cached_property
+    def fingerprint(self) -> str:  # type: ignore[override]
+        """Of the whole, and of which items were chosen."""
+        chosen = [self.whole.fingerprint, list(self.table["split"]), list(self.table["id"])]
+        return hashlib.sha256(json.dumps(chosen).encode()).hexdigest()[:32]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def example(self, index: int) -> Example:
+        return self.whole.example(self.rows[index])
+
+    def target_clips(self) -> list[TargetClip]:
+        clips = self.whole.target_clips()
+        return [clips[row] for row in self.rows]
+
+    def near_target_clips(self) -> list[list[TargetClip]]:
+        clips = self.whole.near_target_clips()
+        return [clips[row] for row in self.rows]
+
+    def fresh(self, seed: int, count: int, among: Sequence[int] | None = None) -> Sequence[Example]:
+        return self.whole.fresh(seed, count, self.rows if among is None else [self.rows[each] for each in among])
+
+    def varied(self, what: Variable, value: float) -> Dataset:
+        return Subset(self.whole.varied(what, value), self.rows, self._label)
