@@ -1,20 +1,52 @@
 """Options that several commands share."""
 
+from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
+
+from realssa.errors import RealssaError
 
 DEFAULT_DATA = Path("realssa-data")
 DEFAULT_RUNS = Path("realssa-runs")
 
+
+class OnceOnly(TyperCommand):
+    """A command that refuses an option which takes one value and is given twice, where the last would win unseen."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Count the options as typed, then parse as usual."""
+        _, _, typed = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter(typed).items():
+            if times > 1 and isinstance(option, TyperOption) and not (option.multiple or option.is_flag):
+                raise RealssaError(
+                    f"{option.opts[0]} is given {times} times, but `realssa {self.name}` takes one. "
+                    "Keep one, and run the command once for each value."
+                )
+        return super().parse_args(ctx, args)
+
+
 Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, help="Seed of every random draw.")]
+Seeds = Annotated[list[int] | None, typer.Option("--seed", min=0, max=2**63 - 1, help="Default: 0. May be repeated.")]
 Jobs = Annotated[int | None, typer.Option(min=1, help="Worker processes. Default: one per core.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
 Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting. May be repeated.")
 ]
 Data = Annotated[Path, typer.Option(metavar="DIR", help="The data set.")]
+DataSets = Annotated[
+    list[Path] | None,
+    typer.Option("--data", metavar="DIR", help=f"The data set. Default: {DEFAULT_DATA}. May be repeated."),
+]
+Scenes = Annotated[
+    list[str] | None, typer.Option("--scene", metavar="NAME", help="Use only this scene of the set. May be repeated.")
+]
+Init = Annotated[
+    str | None,
+    typer.Option(metavar="C", help="Start from each tensor that fits in this checkpoint or run, or in `released`."),
+]
 Budget = Annotated[
     str | None,
     typer.Option(
@@ -35,7 +67,7 @@ RestrictedMedia = Annotated[
 Models = Annotated[
     list[str],
     typer.Option(
-        metavar="NAME", help="A name from `realssa models`, package.module:factory, or `all`. May be repeated."
+        metavar="NAME", help="A name from `realssa models`, FILE.toml, MODULE:FACTORY or `all`. May be repeated."
     ),
 ]
 MoreModels = Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="More models.")]
