@@ -35,7 +35,7 @@ def test_a_checkpoint_rebuilds_its_model(saved):
         (lambda data: data.replace(b'layers\\":1', b'layers\\":2'), "checksum"),
         (lambda data: data[:-100], "damaged"),
         (lambda data: b"", "damaged"),
-        (lambda data: data.replace(b'checkpoint":"1', b'checkpoint":"7'), "format 7"),
+        (lambda data: data.replace(b'checkpoint":"2', b'checkpoint":"7'), "format 7"),
     ],
 )
 def test_a_damaged_checkpoint_is_refused(saved, change, message):
@@ -83,8 +83,8 @@ def test_a_users_model_comes_from_the_working_folder(tmp_path, monkeypatch):
         ("falkon", {}, "Choose from .*falcon"),
         ("tiny", {"width": 3}, "width is not a setting"),
         ("tiny", {"lip_encoder": "big"}, "resnet, small"),
-        ("no_such_module:build", {}, "Could not build"),
-        ("builtins:dict", {}, "must return"),
+        ("no_such_module:build", {}, "no module no_such_module"),
+        ("fractions:Fraction", {}, "must return"),
     ],
 )
 def test_a_bad_name_or_setting_is_named(name, settings, message):

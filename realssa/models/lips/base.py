@@ -1,11 +1,16 @@
 """What every lip encoder has in common."""
 
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from realssa.errors import RealssaError
 from realssa.models.layers import State, Stateful, with_past
+from realssa.models.released import assign, checkpoint_file, is_released, read_released, renamed, unwrapped
 from realssa.units import MOUTH_PX
 
 CROP_PX = 88
@@ -34,6 +39,7 @@ class LipEncoder(Stateful):
     lookahead = 2
     """Frames on each side of the one described. In a stream, the features come this many frames late."""
     has_pretrained = False
+    frozen = False
 
     def forward(self, mouth: Tensor, state: State | None = None, present: Tensor | None = None) -> Tensor:
         """`present` is 0 for the frames that only push the last features out of a stream."""
@@ -56,3 +62,28 @@ class LipEncoder(Stateful):
     def load_pretrained(self) -> None:
         """Take the weights from the authors' checkpoint, which is downloaded if need be."""
         raise RealssaError(f"The lip encoder {self.name} has no pretrained weights; it is trained with the separator.")
+
+    def load_weights(self, weights: Path | str) -> None:
+        """Take "released" weights, or those in a checkpoint of a model or of this encoder alone, and freeze them."""
+        if is_released(weights):
+            self.load_pretrained()
+        else:
+            path = checkpoint_file(weights, "The lip encoder's weights:")
+            tensors = unwrapped(read_released(path))
+            theirs = self.from_released(tensors) if any(key.startswith("video_") for key in tensors) else None
+            way_out = f"Give weights of the lip encoder {self.name}, or choose theirs with --lip-encoder."
+            assign(self, renamed(tensors, "lip_encoder.", []) or theirs or tensors, path, way_out)
+        self.freeze()
+
+    def from_released(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """This encoder's part of its authors' checkpoint, under our names."""
+        return {}
+
+    def freeze(self) -> None:
+        """Keep the weights and the batch statistics as they are, also while the model around it trains."""
+        self.frozen = True
+        self.requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> Self:
+        """A frozen encoder stays in evaluation mode."""
+        return super().train(mode and not self.frozen)
