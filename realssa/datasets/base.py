@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 import numpy as np
 
 from realssa.errors import RealssaError
-from realssa.units import Audio, Mouth
+from realssa.units import SAMPLES_PER_FRAME, Audio, Mouth, first_microphone
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,6 +76,15 @@ class Example:
         """Other, clean speech of the target, where a real recording comes with some."""
         return None
 
+    @cached_property
+    def voice(self) -> Audio:
+        """Mono, on the mixture's timeline: enough to tell when the target talks."""
+        return first_microphone(self.target)
+
+    def cropped(self, stem: str, first: int, frames: int) -> Audio:
+        """So many frames' worth of a stem from the frame `first`, shorter at the end."""
+        return getattr(self, stem)[..., first * SAMPLES_PER_FRAME : (first + frames) * SAMPLES_PER_FRAME]
+
     def read_stem(self, name: str) -> Audio:
         """The stem `name`, read anew."""
         raise RealssaError(f"{self.id} has no {name} stem: its data set does not hold one.")
@@ -103,7 +112,8 @@ class TargetClip(NamedTuple):
         """A clip of an indexed corpus, named as others' sets from the same published corpus name it."""
         if layout.startswith(("lrs", "voxceleb")):
             return cls.published(clip.speaker, clip.key)._replace(content=clip.digest)
-        return cls(layout if layout in ("demo", "grid") else corpus_digest, clip.speaker, clip.key, clip.digest)
+        corpus = layout if layout in ("demo", "grid") else corpus_digest
+        return cls(corpus, clip.speaker.casefold(), clip.key, clip.digest)
 
     @classmethod
     def published(cls, speaker: str, path: str) -> TargetClip:
@@ -147,7 +157,7 @@ class Dataset(Sequence[Example]):
     command: str | None = None
     """The `realssa generate` command that makes the set, without paths."""
     metrics: tuple[str, ...] = ()
-    mics: int = 1
+    microphones: int = 1
     has_near: bool = False
     has_reference: bool = True
     trainable: bool = True
@@ -190,7 +200,7 @@ class Dataset(Sequence[Example]):
 
     def target_clips(self) -> list[TargetClip]:
         """Each item's target."""
-        names = self.table["target_clip"] if "target_clip" in self.table else self.table["id"]
+        names = self.table.get("target_clip", self.table["split"] + "/" + self.table["id"])
         return [TargetClip(self.fingerprint, *each) for each in zip(self.table["target_speaker"], names, strict=True)]
 
     def near_target_clips(self) -> list[list[TargetClip]]:
@@ -198,10 +208,10 @@ class Dataset(Sequence[Example]):
         return [[] for _ in range(len(self))]
 
     def fresh(self, seed: int, count: int, among: Sequence[int] | None = None) -> Sequence[Example]:
-        """`count` new mixtures, rendered on access, from the scenes and sources of this split or of its items `among`."""
+        """`count` new mixtures, rendered on access, from the scenes and sources of all items, or of those `among`."""
         raise RealssaError(f"{self.name} has no recipes to mix from. Use its stored mixtures.")
 
-    def varied(self, what: Variable, value: float) -> Dataset:
+    def varied(self, what: str, value: float) -> Dataset:
         """The same recipes with one thing changed, rendered on access."""
         raise RealssaError(f"{self.name} has no recipes to change. Use a set from `realssa generate`.")
 
@@ -252,7 +262,7 @@ class Subset(Dataset):
         self.whole, self.rows, self._label = whole, rows, label
         self.name, self.split, self.splits = f"{whole.name} ({label})", whole.split, whole.splits
         self.demo, self.drawn_mouths, self.redistributable = whole.demo, whole.drawn_mouths, whole.redistributable
-        self.metrics, self.mics, self.has_near = whole.metrics, whole.mics, whole.has_near
+        self.metrics, self.microphones, self.has_near = whole.metrics, whole.microphones, whole.has_near
         self.has_reference, self.trainable = whole.has_reference, whole.trainable
         self.command, self.splits_overlap_as_published = whole.command, whole.splits_overlap_as_published
 
@@ -284,5 +294,5 @@ class Subset(Dataset):
     def fresh(self, seed: int, count: int, among: Sequence[int] | None = None) -> Sequence[Example]:
         return self.whole.fresh(seed, count, self.rows if among is None else [self.rows[each] for each in among])
 
-    def varied(self, what: Variable, value: float) -> Dataset:
+    def varied(self, what: str, value: float) -> Dataset:
         return Subset(self.whole.varied(what, value), self.rows, self._label)
