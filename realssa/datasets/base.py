@@ -159,6 +159,10 @@ class Dataset(Sequence[Example]):
     metrics: tuple[str, ...] = ()
     microphones: int = 1
     has_near: bool = False
+    most_near: int | None = None
+    """The most near talkers that a fresh mixture can have."""
+    may_be_absent: bool = False
+    """Whether the target of a mixture, stored or fresh, can be absent."""
     has_reference: bool = True
     trainable: bool = True
     splits_overlap_as_published: bool = False
@@ -263,6 +267,7 @@ class Subset(Dataset):
         self.name, self.split, self.splits = f"{whole.name} ({label})", whole.split, whole.splits
         self.demo, self.drawn_mouths, self.redistributable = whole.demo, whole.drawn_mouths, whole.redistributable
         self.metrics, self.microphones, self.has_near = whole.metrics, whole.microphones, whole.has_near
+        self.most_near, self.may_be_absent = whole.most_near, whole.may_be_absent
         self.has_reference, self.trainable = whole.has_reference, whole.trainable
         self.command, self.splits_overlap_as_published = whole.command, whole.splits_overlap_as_published
 
