@@ -72,9 +72,10 @@ def centre_errors_px(clip: Path) -> np.ndarray:
     from realssa.media.tracks import KEY_EVERY, follow_faces, mouth_path
     from realssa.media.video import Film
 
-    images = list(Film(clip).pictures("rgb24"))
+    film = Film(clip)
     exact, quick = (
-        mouth_path(follow_faces(images[::every], every, small_too=False), len(images)) for every in (1, KEY_EVERY)
+        mouth_path(follow_faces(film.key_pictures(every), every, small_too=False), film.frames, film.shots)
+        for every in (1, KEY_EVERY)
     )
     centre = np.array([centre for _, centre, _, _ in refined(Film(clip).pictures("gray"), quick)])
     return np.abs((centre - exact.centre) / exact.step)

@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,10 @@ def resolve(reference: str, option: str, beside: Path | None = None) -> Any:
             raise RealssaError(
                 f"{option}: there is no module {module}. Install it, or put it in the working folder."
             ) from None
+    if beside and (own := PathFinder.find_spec(top := module.partition(".")[0], [str(beside)])) and own.origin:
+        found = getattr(sys.modules[top], "__file__", None)
+        if not (found and Path(found).samefile(own.origin)):
+            raise RealssaError(f"{option}: {own.origin} has the same name as the module {found or top}. Rename it.")
     try:
         return operator.attrgetter(name)(home)
     except AttributeError:

@@ -15,6 +15,8 @@ def tune_process() -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the memory tracer announces itself
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")  # or torch's threads spin while one of them has lost its core
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")  # the face networks are too small to share out
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # or it warns about its own defaults
     gc.set_threshold(50_000, 20, 100)  # recipes are millions of small objects that hold no cycles
     # joblib replaces a worker that has grown by 300 MB, as one may on a new kind of task. No work is lost.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs were given to the executor")

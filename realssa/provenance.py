@@ -7,7 +7,7 @@ import importlib.machinery
 import inspect
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,7 @@ def code_digests(*roots: Any, within: tuple[str, ...] | None = None) -> dict[str
         name, file = waiting.popitem()
         if name in digests or not _matters(name, file, packages, within):
             continue
-        digests[name], imports = _parsed(file.read_bytes(), name if file.stem == "__init__" else _parent(name))
+        digests[name], imports = _parsed(file.read_bytes(), _package(name, file))
         search = [str(file.parents[name.count(".") + (file.stem == "__init__")]), *sys.path]
         for imported in imports:
             waiting.update(_files(imported, search))
@@ -49,6 +49,12 @@ def changed_modules(before: Mapping[str, str], now: Mapping[str, str]) -> list[s
     return sorted(name for name in {*before, *now} if before.get(name) != now.get(name))
 
 
+def current_digests(names: Iterable[str]) -> dict[str, str]:
+    """The digest now of each of these modules that is installed, loaded or in the working folder. None is imported."""
+    files = {name: file for each in names for name, file in _files(each, [*sys.path, str(Path.cwd())]) if name == each}
+    return {name: _parsed(file.read_bytes(), _package(name, file))[0] for name, file in files.items()}
+
+
 def is_library(file: Path | str) -> bool:
     """Whether a source file belongs to Python or to an installed package."""
     return str(file).startswith((*_LIBRARY_FOLDERS, "<frozen"))
@@ -60,8 +66,8 @@ def _home(root: Any) -> Any:
     return inspect.getmodule(root) or inspect.getmodule(type(root))
 
 
-def _parent(name: str) -> str:
-    return name.rpartition(".")[0]
+def _package(name: str, file: Path) -> str:
+    return name if file.stem == "__init__" else name.rpartition(".")[0]
 
 
 def _matters(name: str, file: Path, packages: set[str], within: tuple[str, ...] | None) -> bool:

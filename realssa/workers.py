@@ -41,10 +41,22 @@ def parallel_map(
     function: Callable[..., Result], arguments: Iterable[Sequence[Any]], description: str, total: int
 ) -> Iterator[Result]:
     """Yield `function(*each)` in order, with a progress bar. Outside `workers`, or for one task, it runs here."""
-    start = {"initializer": _start_worker, "initargs": (os.getpid(),)}
-    run = joblib.Parallel(n_jobs=1 if total <= 1 else None, return_as="generator", **start)
+    yield from progress(_started(function, arguments, n_jobs=1 if total <= 1 else None), description, total)
+
+
+def start_map(function: Callable[..., Result], arguments: Iterable[Sequence[Any]]) -> Iterator[Result]:
+    """As `parallel_map`, without a bar. The workers begin on every task now, and the caller is free meanwhile."""
+    return _started(function, arguments, pre_dispatch="all")
+
+
+def _started(function: Callable[..., Result], arguments: Iterable[Sequence[Any]], **options: Any) -> Iterator[Result]:
+    run = joblib.Parallel(return_as="generator", initializer=_start_worker, initargs=(os.getpid(),), **options)
+    return _naming_a_death(run(joblib.delayed(function)(*each) for each in arguments))
+
+
+def _naming_a_death(results: Iterable[Result]) -> Iterator[Result]:
     try:
-        yield from progress(run(joblib.delayed(function)(*each) for each in arguments), description, total)
+        yield from results
     except BrokenExecutor:
         raise RealssaError(
             "A worker process was killed, perhaps for lack of memory. Run the command again with fewer --jobs."

@@ -6,7 +6,7 @@ import pytest
 
 from realssa.errors import RealssaError
 from realssa.plugins import resolve, users_code
-from realssa.provenance import changed_modules, code_digests
+from realssa.provenance import changed_modules, code_digests, current_digests
 
 
 @pytest.fixture
@@ -41,6 +41,15 @@ def test_only_a_change_of_code_changes_a_digest(project, source, changed):
     before = code_digests(build)
     (project / "lab" / "parts" / "gain.py").write_text(source)
     assert changed_modules(before, code_digests(build)) == changed
+    assert changed_modules(before, current_digests([*before, "not_there"])) == changed
+
+
+def test_a_module_beside_a_file_is_never_taken_for_its_namesake(project):
+    resolve("lab_late:X", "loss")
+    (project / "other").mkdir()
+    (project / "other" / "lab_late.py").write_text("X = 2\n")
+    with pytest.raises(RealssaError, match="same name"):
+        resolve("lab_late:X", "loss", beside=project / "other")
 
 
 def test_resolving_leaves_the_import_path_alone(project):

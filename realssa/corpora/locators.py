@@ -51,11 +51,11 @@ class Files:
             archive.seek(offset)
             return Member(f"{path} (at byte {offset})", archive.read(size))
 
-    def audio_blocks(self, located: str) -> Iterator[Audio]:
+    def audio_blocks(self, located: str, literal: bool = False) -> Iterator[Audio]:
         options = options_of(located)
         start, _, end = options.get("seconds", "").partition(":")
         span_s = (float(start), float(end)) if end else None
-        return audio_blocks(self.source(located), "first" if "channel" in options else "mean", span_s)
+        return audio_blocks(self.source(located), "first" if "channel" in options else "mean", span_s, literal)
 
     def digest(self, audio: str, video: str = "") -> str:
         """16 hex digits of the content, and of how it is read. Names and places play no part."""

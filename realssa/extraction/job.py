@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -12,54 +12,70 @@ from torch import nn
 from realssa.errors import RealssaError
 from realssa.extraction.output import check_output, write_output
 from realssa.extraction.separation import in_seconds, separate
-from realssa.extraction.talker import talker_mouths
-from realssa.media.audio import audio_blocks, in_blocks
+from realssa.extraction.talker import Faces, face_file, talkers_mouths
+from realssa.media.audio import Level, audio_blocks, in_blocks
 from realssa.media.containers import UnusableError
 from realssa.media.mouths import count_frames
+from realssa.models import microphones_of
 from realssa.storage.atomic import writing_to
 from realssa.terminal import progress
-from realssa.units import FRAME_RATE, SAMPLE_RATE, Audio
+from realssa.units import FRAME_RATE, SAMPLE_RATE, Audio, Mouth
 
 _USUAL_RMS = (10 ** (-32 / 20), 10 ** (-14 / 20))  # around the level of training mixtures
 _PEAK = 10 ** (-1 / 20)
 _LENGTH_GAP_S = 0.5
 
 
-def extract_voice(
-    model: nn.Module, video: Path, out: Path, faces: Sequence[int] = (), mouth: Path | None = None
-) -> None:
+def extract_voice(model: nn.Module, video: Path, out: Path, faces: Faces = (), mouth: Path | None = None) -> list[Path]:
     """Write the voice of one face in `video` to `out`, on the video's timeline and at its level in the recording.
 
-    `faces` counts from 1, left to right. `mouth` is a file that shows the talker, if `video` does not.
+    `faces` counts from 1, left to right. With `faces="all"`, face N's voice goes to `OUT.face-N.wav` or the like.
+    `mouth` is a file that shows the talker, if `video` does not. Returns the files that were written.
     """
+    video, out, mouth = Path(video), Path(out), Path(mouth) if mouth else None
     check_output(out, video, mouth)
-    samples, rms = _survey(video)
-    if mouth and abs((shown_s := count_frames(mouth) / FRAME_RATE) - samples / SAMPLE_RATE) > _LENGTH_GAP_S:
+    if (microphones := microphones_of(model)) > 1:
         raise RealssaError(
-            f"{video} lasts {samples / SAMPLE_RATE:.1f} s, but {mouth} lasts {shown_s:.1f} s at {FRAME_RATE} frames a "
+            f"This model hears {microphones} microphones, and extract reads a recording as one. "
+            "Use a model for one microphone, or give the array's channels to realssa.Stream."
+        )
+    level = _survey(video)
+    sound_s = level.samples / SAMPLE_RATE
+    if mouth and abs((shown_s := count_frames(mouth) / FRAME_RATE) - sound_s) > _LENGTH_GAP_S:
+        raise RealssaError(
+            f"{video} lasts {sound_s:.1f} s, but {mouth} lasts {shown_s:.1f} s at {FRAME_RATE} frames a "
             "second. Give mouth frames of the same stretch, at that rate."
         )
-    frames = talker_mouths(mouth or video, faces, out)
+    talkers = talkers_mouths(mouth or video, faces, out)
+    files = [face_file(out, number + 1) for number in range(len(talkers))] if faces == "all" else [out]
+    for file in files:
+        check_output(file, video, mouth)
+    for file, frames in zip(files, talkers, strict=True):
+        _extract(model, video, level, frames, file)
+    return files
+
+
+def _extract(model: nn.Module, video: Path, level: Level, frames: Iterable[Mouth], out: Path) -> None:
+    offset, rms = level.offset, math.sqrt(level.power)
     gain = float(np.clip(rms, *_USUAL_RMS)) / rms
-    seconds = in_seconds((gain * block for block in audio_blocks(video)), frames)
+    seconds = in_seconds((gain * (block - offset) for block in audio_blocks(video)), frames)
     out.parent.mkdir(parents=True, exist_ok=True)
     with writing_to(out), tempfile.TemporaryFile(dir=out.parent) as spool:
-        for piece in separate(model, progress(seconds, "Extracting", math.ceil(samples / SAMPLE_RATE))):
+        for piece in separate(model, progress(seconds, "Extracting", math.ceil(level.samples / SAMPLE_RATE))):
             spool.write(piece.astype(np.float32).tobytes())
-        level = _level(_replayed(spool), audio_blocks(video))
-        write_output(out, video, (level * block for block in _replayed(spool)))
+        fit = _fitting_gain(_replayed(spool), (block - offset for block in audio_blocks(video)))
+        write_output(out, video, (fit * block for block in _replayed(spool)))
 
 
-def _survey(source: Path) -> tuple[int, float]:
-    """The number of samples, and their RMS."""
-    samples, energy = 0, 0.0
+def _survey(source: Path) -> Level:
+    level = Level()
     for block in audio_blocks(source):
-        samples, energy = samples + len(block), energy + float(np.square(block, dtype=np.float64).sum())
-    if not math.isfinite(energy):
-        raise UnusableError(source, "holds NaN or infinite samples")
-    if not energy:
+        if not np.isfinite(block).all():
+            raise UnusableError(source, "holds NaN or infinite samples")
+        level.add(block)
+    if level.highest <= level.lowest:
         raise UnusableError(source, "is silent")
-    return samples, math.sqrt(energy / samples)
+    return level
 
 
 def _replayed(spool: IO[bytes]) -> Iterator[Audio]:
@@ -68,7 +84,7 @@ def _replayed(spool: IO[bytes]) -> Iterator[Audio]:
         yield np.frombuffer(chunk, np.float32)
 
 
-def _level(voice: Iterable[Audio], mixture: Iterable[Audio]) -> float:
+def _fitting_gain(voice: Iterable[Audio], mixture: Iterable[Audio]) -> float:
     """The one gain that best fits the voice to the recording without clipping. An SI-SNR loss leaves it arbitrary."""
     shared, energy, peak = 0.0, 0.0, 0.0
     for block, heard in zip(voice, in_blocks(mixture, SAMPLE_RATE), strict=True):

@@ -9,11 +9,10 @@ from typing import cast
 
 import av
 from av.audio.stream import AudioStream
-from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from realssa.errors import RealssaError
-from realssa.media.containers import opened, origin_s, picture_stream
+from realssa.media.timeline import Timeline, timeline_of
 from realssa.media.video import nominal_period_s
 from realssa.storage.atomic import atomic_path
 from realssa.units import SAMPLE_RATE, Audio
@@ -31,12 +30,13 @@ def check_output(out: Path, video: Path, mouth: Path | None) -> None:
     if out.exists() and any(out.samefile(source) for source in (video, mouth) if source):
         raise RealssaError(f"{out} is the input, which would be lost. Choose another --out.")
     if suffix not in _SOUND_CODECS:
-        with opened(video) as source, av.open(io.BytesIO(), "w", _CONTAINERS[suffix]) as trial:
-            if (codec := _picture(source, video).codec_context.codec.canonical_name) not in trial.supported_codecs:
+        with timeline_of(video) as source, av.open(io.BytesIO(), "w", _CONTAINERS[suffix]) as trial:
+            if (codec := _picture(source).cctx.codec.canonical_name) not in trial.supported_codecs:
                 raise RealssaError(f"A {suffix} file cannot hold the {codec} picture of {video}. Write .mkv or .wav.")
 
 
 def write_output(out: Path, video: Path, voice: Iterable[Audio]) -> None:
+    """Write the blocks of `voice` in the format that the suffix of `out` names."""
     suffix = out.suffix.lower()
     with atomic_path(out) as temporary, av.open(str(temporary.absolute()), "w", _CONTAINERS[suffix]) as result:
         if suffix in _SOUND_CODECS:
@@ -46,32 +46,31 @@ def write_output(out: Path, video: Path, voice: Iterable[Audio]) -> None:
             for packet in _encoded(voice, track):
                 result.mux(packet)
             return
-        with opened(video) as source:
-            picture = _picture(source, video)
+        with timeline_of(video) as source:
+            picture = _picture(source)
             copy = result.add_stream_from_template(picture, opaque=True)
-            if picture.codec_context.name == "hevc" and suffix != ".mkv":
-                copy.codec_context.codec_tag = "hvc1"  # the only tag that Apple's players accept
+            if picture.cctx.name == "hevc" and suffix != ".mkv":
+                copy.cctx.codec_tag = "hvc1"  # the only tag that Apple's players accept
             track = result.add_stream("aac", SAMPLE_RATE, layout="mono", bit_rate=_AAC_BITS_PER_S)
             for packet in heapq.merge(_copied(source, picture, copy), _encoded(voice, track), key=_due):
                 result.mux(packet)
 
 
-def _picture(source: InputContainer, video: Path) -> VideoStream:
-    if (stream := picture_stream(source)) is None:
-        raise RealssaError(f"{video} has no picture to keep. Write .wav or .flac.")
+def _picture(timeline: Timeline) -> VideoStream:
+    if (stream := timeline.picture) is None:
+        raise RealssaError(f"{timeline.source} has no picture to keep. Write .wav or .flac.")
     return stream
 
 
-def _copied(source: InputContainer, picture: VideoStream, copy: VideoStream) -> Iterator[av.Packet]:
+def _copied(timeline: Timeline, picture: VideoStream, copy: VideoStream) -> Iterator[av.Packet]:
     """The picture's packets, moved so that the file's time zero is the voice's first sample."""
-    shift = round(origin_s(source) / (picture.time_base or 1))
-    period = round(nominal_period_s(picture) / (picture.time_base or 1))
-    for packet in source.demux(picture):
-        if packet.size:
-            stamp = packet.dts if packet.pts is None else packet.pts
-            packet.pts, packet.dts = (None if each is None else each - shift for each in (stamp, packet.dts))
-            packet.duration, packet.stream = packet.duration or period, copy
-            yield packet
+    shift = round(timeline.origin_s / float(picture.time_base))
+    period = round(nominal_period_s(picture) / float(picture.time_base))
+    for packet in timeline.packets(picture):
+        stamp = packet.dts if packet.pts is None else packet.pts
+        packet.pts, packet.dts = (None if each is None else each - shift for each in (stamp, packet.dts))
+        packet.duration, packet.stream = packet.duration or period, copy
+        yield packet
 
 
 def _encoded(voice: Iterable[Audio], track: AudioStream) -> Iterator[av.Packet]:

@@ -3,62 +3,89 @@
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Literal
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from realssa.errors import RealssaError
 from realssa.media.containers import UnusableError
 from realssa.media.cropping import cropped_blocks
 from realssa.media.mouth_arrays import array_blocks, is_array_file
-from realssa.media.mouths import BLANK, NoFaceError
+from realssa.media.mouths import BLANK, NoFaceError, is_black, require_lit, spans_text
 from realssa.media.tracks import KEY_EVERY, Track, follow_faces, mouth_path
 from realssa.media.video import Film
 from realssa.storage.atomic import write_atomically
-from realssa.terminal import console, progress
-from realssa.units import FRAME_RATE, Mouth
+from realssa.terminal import console, counted, progress
+from realssa.units import Mouth
 
-_SPANS_SHOWN = 5
+Faces = Sequence[int] | Literal["all"]
+"""Face numbers from 1, left to right, that are all one person; or every face, each as a person of its own."""
 
 
-def talker_mouths(source: Path, faces: Sequence[int], out: Path) -> Iterator[Mouth]:
-    """Mouth frames from time zero on. If the choice of face is open, thumbnails go beside `out` and this raises."""
+def talkers_mouths(source: Path, faces: Faces, out: Path) -> list[Iterator[Mouth]]:
+    """Each talker's mouth frames from time zero on.
+
+    If the choice of face is open, thumbnails go beside `out` and this raises.
+    """
     try:
         film = None if is_array_file(source) else Film(source)
     except UnusableError as error:
         raise RealssaError(f"{source} {error.reason}. Give a video, or mouth frames with --mouth.") from None
     if film is None or film.is_mouth_crop:
-        if set(faces) - {1}:
+        if faces != "all" and set(faces) - {1}:
             raise RealssaError(f"{source} holds one mouth already cropped. Leave out --face.")
-        return (picture[None] for picture in film.pictures("gray")) if film else array_blocks(source)
-    frames = film.frames
-    tracks = follow_faces(progress(film.pictures("rgb24", KEY_EVERY), "Finding faces", math.ceil(frames / KEY_EVERY)))
-    if not tracks:
+        require_lit(np.concatenate([is_black(block) for block in _ready_crops(source, film)]), source)
+        return [_ready_crops(source, film)]
+    keys = progress(film.key_pictures(KEY_EVERY), "Finding faces", math.ceil(film.frames / KEY_EVERY))
+    if not (tracks := follow_faces(keys)):
         raise NoFaceError(source, "shows no face")
+    if faces == "all":
+        console.print(_listing(tracks, film, out))
+        return [_cropped([track], film, f"Face {number}") for number, track in enumerate(tracks, 1)]
+    return [_cropped(_chosen(tracks, faces, film, out), film, "The face")]
+
+
+def _ready_crops(source: Path, film: Film | None) -> Iterator[Mouth]:
+    return (picture[None] for picture in film.pictures("gray")) if film else array_blocks(source)
+
+
+def _chosen(tracks: list[Track], faces: Sequence[int], film: Film, out: Path) -> list[Track]:
     numbers = set(faces) or ({1} if len(tracks) == 1 else set())
     if not numbers or not numbers <= set(range(1, len(tracks) + 1)):
-        count = "1 face" if len(tracks) == 1 else f"{len(tracks)} faces"
-        raise RealssaError(f"{source} shows {count}. Choose with --face N:\n{_listing(tracks, frames, out)}")
+        raise RealssaError(
+            f"{film.source} shows {counted(len(tracks), 'face')}. Choose with --face N, or give --face all:\n"
+            + _listing(tracks, film, out)
+        )
     chosen = [tracks[number - 1] for number in sorted(numbers)]
     if len({key for track in chosen for key in track.frames}) < sum(len(track.frames) for track in chosen):
-        raise RealssaError(f"Those faces show together in {source}, so they are different people. Give one --face.")
-    path = mouth_path(chosen, frames)
+        raise RealssaError(
+            f"Those faces show together in {film.source}, so they are different people. Give one --face, or --face all."
+        )
+    return chosen
+
+
+def _cropped(tracks: list[Track], film: Film, name: str) -> Iterator[Mouth]:
+    path = mouth_path(tracks, film.frames, film.shots)
     if not path.seen.all():
-        console.print(f"The face is out of sight at {_spans(~path.seen)}. The model has no lips to follow there.")
+        console.print(f"{name} is out of sight at {spans_text(~path.seen)}. The model has no lips to follow there.")
     return cropped_blocks(film.pictures("gray"), path, BLANK)
 
 
-def _listing(tracks: list[Track], frames: int, out: Path) -> str:
+def _listing(tracks: list[Track], film: Film, out: Path) -> str:
     lines = []
     for number, track in enumerate(tracks, 1):
-        thumbnail = out.with_name(f"{out.stem}.face-{number}.jpg")
+        thumbnail = face_file(out, number).with_suffix(".jpg")
         write_atomically(thumbnail, cv2.imencode(".jpg", cv2.cvtColor(track.thumbnail, cv2.COLOR_RGB2BGR))[1].tobytes())
-        lines.append(f"  --face {number}  {thumbnail}  seen at {_spans(mouth_path([track], frames).seen)}")
+        seen = mouth_path([track], film.frames, film.shots).seen
+        lines.append(f"  --face {number}  {thumbnail}  seen at {spans_text(seen)}")
     return "\n".join(lines)
 
 
-def _spans(marked: NDArray[np.bool_]) -> str:
-    edges = np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2) / FRAME_RATE
-    more = f" and {len(edges) - _SPANS_SHOWN} more times" if len(edges) > _SPANS_SHOWN else ""
-    return ", ".join(f"{start:.1f}-{end:.1f} s" for start, end in edges[:_SPANS_SHOWN]) + more
+def face_file(out: Path, number: int) -> Path:
+    """Where one of several faces' voices goes.
+
+    >>> face_file(Path("voice.wav"), 2).name
+    'voice.face-2.wav'
+    """
+    return out.with_stem(f"{out.stem}.face-{number}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import itertools
 from collections.abc import Iterable, Iterator
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from realssa.errors import RealssaError
-from realssa.media.containers import Source, UnusableError, opened, origin_s, picture_stream
+from realssa.media.containers import MediaFile, UnusableError, remark
 from realssa.storage.atomic import write_atomically
 from realssa.units import SAMPLE_RATE, Audio
 
@@ -21,20 +22,53 @@ if TYPE_CHECKING:
 Channel = Literal["mean", "first"]
 
 _BLOCK = 1 << 16
+_OFFSET_WINDOW = 4096
 _SLIP_S = 0.015  # a timestamp further than this from the count of samples marks a real gap or overlap
+_OPPOSED = -0.7  # a correlation that the microphones of a stereo pair never reach
 _SEEK_MARGIN_S = 1.0  # lets a lossy decoder settle before the wanted part
 
 
-def read_audio(path: Source, channel: Channel = "mean") -> Audio:
+class Level:
+    """The range, power and constant offset of a recording that is given block by block."""
+
+    def __init__(self) -> None:
+        self.samples, self.lowest, self.highest = 0, np.inf, -np.inf
+        self._sum = self._squares = 0.0
+        self._means: list[np.ndarray] = []
+
+    def add(self, block: Audio) -> None:
+        if len(block):
+            self.samples += len(block)
+            self.lowest, self.highest = min(self.lowest, block.min()), max(self.highest, block.max())
+            starts, precise = np.arange(0, len(block), _OFFSET_WINDOW), block.astype(np.float64)
+            self._means.append(np.add.reduceat(precise, starts) / np.diff(starts, append=len(block)))
+            self._sum += float(precise.sum())
+            self._squares += float(np.einsum("t,t", precise, precise))
+
+    @property
+    def offset(self) -> float:
+        """The median of short windows' means, so that a bang does not give the silence around it an offset."""
+        return float(np.median(np.concatenate(self._means))) if self._means else 0.0
+
+    @property
+    def power(self) -> float:
+        """The mean square, without the offset."""
+        return (self._squares - 2 * self.offset * self._sum) / self.samples + self.offset**2
+
+
+def read_audio(path: MediaFile, channel: Channel = "mean") -> Audio:
     """All the sound of a file, at its own level. In a video, sample 0 is the time of mouth frame 0."""
     return np.concatenate([np.zeros(0, np.float32), *audio_blocks(path, channel)])
 
 
 def audio_blocks(
-    source: Source, channel: Channel = "mean", span_s: tuple[float, float] | None = None
+    source: MediaFile, channel: Channel = "mean", span_s: tuple[float, float] | None = None, literal: bool = False
 ) -> Iterator[Audio]:
-    """`read_audio` a few seconds at a time, for files of any length. `span_s` keeps only (start, end)."""
-    blocks = _resampled(_native_runs(source, channel, span_s[0] if span_s else 0.0))
+    """`read_audio` a few seconds at a time, for files of any length. `span_s` keeps only (start, end).
+
+    `literal` reads as for data sets of format 1: the first sound track, its own clock and its channels' plain mean.
+    """
+    blocks = _mono_at_our_rate(_native_runs(source, channel, span_s[0] if span_s else 0.0, literal), literal)
     if span_s is None:
         yield from blocks
         return
@@ -78,50 +112,72 @@ def in_blocks(pieces: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
         yield np.concatenate(held)
 
 
-def _native_runs(source: Source, channel: Channel, start_s: float) -> Iterator[tuple[int, Audio]]:
-    """(rate, samples) from `start_s` on. Beside a picture, timestamps rule: gaps become silence and overlaps go."""
-    with opened(source) as container:
-        if not container.streams.audio:
+def _native_runs(source: MediaFile, channel: Channel, start_s: float, literal: bool) -> Iterator[tuple[int, Audio]]:
+    """(rate, channels × samples) from `start_s` on. Beside a picture, gaps become silence and overlaps go."""
+    from realssa.media.timeline import timeline_of
+
+    with timeline_of(source, literal) as timeline:
+        stream, tracks = timeline.sound, list(timeline.container.streams.audio)
+        if stream is None:
             raise UnusableError(source, "has no sound track")
-        stream = container.streams.audio[0]
-        follow_stamps = picture_stream(container) is not None
-        clock_s = origin_s(container) + start_s
-        if start_s > _SEEK_MARGIN_S:
-            container.seek(int((clock_s - _SEEK_MARGIN_S) / (stream.time_base or 1)), stream=stream)
+        if len(tracks) > 1:
+            name = f"track {tracks.index(stream) + 1}" + f" ({stream.language})" * (
+                stream.language not in (None, "und")
+            )
+            remark(source, "tracks", f"has {len(tracks)} sound tracks. Its default, {name}, is used")
+        follow_stamps = timeline.picture is not None
+        clock_s = timeline.origin_s + start_s
+        if start_s > _SEEK_MARGIN_S and not timeline.joins:
+            timeline.container.seek(int((clock_s - _SEEK_MARGIN_S) / float(stream.time_base)), stream=stream)
         placed = not (start_s or follow_stamps)
-        for frame in container.decode(stream):
-            rate, samples = frame.sample_rate, _mono(frame, channel)
+        for frame in timeline.frames(stream):
+            rate, samples = frame.sample_rate, _rows(frame, channel)
             slip_s = 0.0 if frame.time is None else frame.time - clock_s
             if not placed or (follow_stamps and abs(slip_s) > _SLIP_S):
                 slip = round(slip_s * rate)
-                yield from ((rate, np.zeros(min(_BLOCK, slip - at), np.float32)) for at in range(0, slip, _BLOCK))
-                samples = samples[max(-slip, 0) :]
+                for at in range(0, slip, _BLOCK):
+                    yield rate, np.zeros((len(samples), min(_BLOCK, slip - at)), np.float32)
+                samples = samples[:, max(-slip, 0) :]
                 clock_s += max(slip, 0) / rate
-                placed = len(samples) > 0
-            clock_s += len(samples) / rate
+                placed = samples.size > 0
+            clock_s += samples.shape[1] / rate
             yield rate, samples
 
 
-def _mono(frame: AudioFrame, channel: Channel) -> Audio:
+def _rows(frame: AudioFrame, channel: Channel) -> Audio:
     raw = frame.to_ndarray()
     rows = raw if frame.format.is_planar else raw.reshape(frame.samples, -1).T
-    samples = rows[0].astype(np.float32)
-    mixed = len(rows) if channel == "mean" else 1
-    for row in rows[1:mixed]:
-        samples += row
-    full_scale = 1.0 if raw.dtype.kind == "f" else 2.0 ** (8 * raw.itemsize - 1)
-    samples /= np.float32(mixed * full_scale)
+    samples = (rows if channel == "mean" else rows[:1]).astype(np.float32, order="C")
+    if raw.dtype.kind != "f":
+        samples /= np.float32(2.0 ** (8 * raw.itemsize - 1))
     return samples - np.float32(1) if raw.dtype.kind == "u" else samples
 
 
-def _resampled(runs: Iterable[tuple[int, Audio]]) -> Iterator[Audio]:
+def _mono_at_our_rate(runs: Iterable[tuple[int, Audio]], literal: bool) -> Iterator[Audio]:
     import soxr
 
-    for rate, group in itertools.groupby(runs, key=lambda run: run[0]):
-        blocks = in_blocks((samples for _, samples in group), _BLOCK)
+    for (rate, _), group in itertools.groupby(runs, key=lambda run: (run[0], len(run[1]))):
+        channels = (block.T for block in in_blocks((samples.T for _, samples in group), _BLOCK))
+        blocks = (_mean(block) for block in (channels if literal else _in_phase(channels)))
         if rate == SAMPLE_RATE:
             yield from blocks
             continue
         resampler = soxr.ResampleStream(rate, SAMPLE_RATE, 1)
         yield from map(resampler.resample_chunk, blocks)
         yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+
+
+def _in_phase(blocks: Iterable[Audio]) -> Iterator[Audio]:
+    """Turn over each channel that has so far been the opposite of the first, as from a miswired cable."""
+    shared, energy = np.zeros(1), np.zeros(1)
+    for block in blocks:
+        if len(block) > 1:
+            varying = block - block.mean(axis=1, keepdims=True)
+            shared = shared + np.einsum("ct,t->c", varying, varying[0])
+            energy = energy + np.einsum("ct,ct->c", varying, varying)
+            block[shared < _OPPOSED * np.sqrt(energy * energy[0])] *= -1
+        yield block
+
+
+def _mean(channels: Audio) -> Audio:
+    return functools.reduce(np.add, channels) / np.float32(len(channels))

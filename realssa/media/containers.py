@@ -1,8 +1,9 @@
-"""Opening media files, and the timeline that their sound and picture share."""
+"""Opening media files, and what we say about one that is not as it should be."""
 
 from __future__ import annotations
 
 import io
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,13 +11,16 @@ from typing import TYPE_CHECKING
 
 from realssa.errors import RealssaError
 from realssa.storage.atomic import DISK_FULL
+from realssa.terminal import console
 
 if TYPE_CHECKING:
     from av.container import InputContainer
-    from av.video.stream import VideoStream
+
+_MOST_REMARKS = 20
+_remarked: dict[str, set[str]] = defaultdict(set)
 
 
-class Member(io.BytesIO):
+class ArchivedFile(io.BytesIO):
     """A file taken out of an archive. It prints as its name."""
 
     def __init__(self, name: str, content: bytes) -> None:
@@ -27,7 +31,7 @@ class Member(io.BytesIO):
         return self._label
 
 
-Source = Path | Member
+MediaFile = Path | ArchivedFile
 
 
 class UnusableError(RealssaError):
@@ -42,15 +46,13 @@ class UnusableError(RealssaError):
 
 
 @contextmanager
-def opened(source: Source) -> Iterator[InputContainer]:
+def opened(source: MediaFile) -> Iterator[InputContainer]:
     """Open `source` for decoding. A playlist that poses as a media file cannot make this reach the network."""
     import av
 
-    if isinstance(source, Member):
-        source.seek(0)
-    file = source if isinstance(source, Member) else str(Path(source).absolute())
+    file = io.BytesIO(source.getvalue()) if isinstance(source, ArchivedFile) else str(Path(source).absolute())
     try:
-        with av.open(file, "r", options={"protocol_whitelist": "file"}, metadata_errors="ignore") as container:
+        with av.open(file, "r", options={"protocol_whitelist": "file"}) as container:
             yield container
     except av.FFmpegError as error:
         if error.errno in DISK_FULL:  # from something that the block writes
@@ -60,17 +62,12 @@ def opened(source: Source) -> Iterator[InputContainer]:
         raise UnusableError(source, f"is unreadable ({error.strerror})") from None
 
 
-def picture_stream(container: InputContainer) -> VideoStream | None:
-    """The moving picture, if there is one. Cover art does not count."""
-    from av.stream import Disposition
+def remark(source: MediaFile, kind: str, text: str) -> None:
+    """Say once how a file was read. `text` reads on from its name. Of each kind, only the first few files are named."""
+    named = _remarked[kind]
+    if str(source) not in named and len(named) < _MOST_REMARKS:
+        named.add(str(source))
+        console.print(f"{source} {text}." + " Further such files are not listed." * (len(named) == _MOST_REMARKS))
 
-    return next((each for each in container.streams.video if not each.disposition & Disposition.attached_pic), None)
 
-
-def origin_s(container: InputContainer) -> float:
-    """Time zero of a file: when its sound or its picture begins, whichever is first."""
-    streams = [*container.streams.audio[:1], picture_stream(container)]
-    starts = [
-        each.start_time * each.time_base for each in streams if each and each.time_base and each.start_time is not None
-    ]
-    return float(min(starts, default=0))
+Member, Source = ArchivedFile, MediaFile

@@ -1,5 +1,6 @@
 """Cutting mouth crops along a path. Between key frames, optical flow follows what the straight path misses."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 import cv2
@@ -27,12 +28,17 @@ def cropped_blocks(pictures: Iterable[Image], path: MouthPath, before: Mouth) ->
 
 def refined(pictures: Iterable[Image], path: MouthPath) -> Iterator[tuple[Image, complex, complex, bool]]:
     """Each picture with its values of `path`, the centre corrected by optical flow."""
-    for key, run in enumerate(_key_to_key(pictures)):
-        span = slice(key * KEY_EVERY, key * KEY_EVERY + len(run))
-        centre, step, seen = path.centre[span], path.step[span], path.seen[span]
-        if len(run) > 1 and seen.all():
-            centre = centre + step * _offsets(run, centre, step)
-        yield from zip(run[:KEY_EVERY], centre, step, seen, strict=False)
+    pictures, done = iter(pictures), 0
+    for shot in (*path.shots, range(len(path.seen), len(path.seen))):
+        yield from ((blank, 0j, 0j, False) for blank in itertools.islice(pictures, shot.start - done))
+        for key, run in enumerate(_key_to_key(itertools.islice(pictures, len(shot)))):
+            first = shot.start + key * KEY_EVERY
+            span = slice(first, first + len(run))
+            centre, step, seen = path.centre[span], path.step[span], path.seen[span]
+            if len(run) > 1 and seen.all():
+                centre = centre + step * _offsets(run, centre, step)
+            yield from zip(run[:KEY_EVERY], centre, step, seen, strict=False)
+        done = shot.stop
 
 
 def _key_to_key(pictures: Iterable[Image]) -> Iterator[list[Image]]:

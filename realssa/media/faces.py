@@ -54,8 +54,6 @@ class Face(NamedTuple):
 
 class FaceFinder:
     def __init__(self) -> None:
-        cv2.setNumThreads(1)  # the networks are too small to gain from threads, and workers fill the cores
-        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)  # it warns about its own defaults
         self._detector = cv2.FaceDetectorYN.create(str(web_file(*_DETECTOR)), "", (320, 320), _DETECTOR_SCORE)
         self._mesh = cv2.dnn.readNetFromTFLite(str(web_file(*_MESH)))
         self._outputs = self._mesh.getUnconnectedOutLayersNames()

@@ -11,7 +11,7 @@ from typing import IO
 
 import numpy as np
 
-from realssa.media.containers import Member, Source, UnusableError
+from realssa.media.containers import ArchivedFile, MediaFile, UnusableError
 from realssa.units import MOUTH_PX, Mouth
 
 ARRAY_SUFFIXES = (".npy", ".npz", ".pt")
@@ -21,15 +21,15 @@ _BLOCK_FRAMES = 750
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def is_array_file(source: Source) -> bool:
+def is_array_file(source: MediaFile) -> bool:
     return str(source).lower().endswith(ARRAY_SUFFIXES)
 
 
-def array_blocks(source: Source) -> Iterator[Mouth]:
+def array_blocks(source: MediaFile) -> Iterator[Mouth]:
     """The frames of an array file, half a minute at a time."""
     try:
         with ExitStack() as stack:
-            file: IO[bytes] = source if isinstance(source, Member) else stack.enter_context(source.open("rb"))
+            file: IO[bytes] = source if isinstance(source, ArchivedFile) else stack.enter_context(source.open("rb"))
             file.seek(0)
             suffix = Path(str(source)).suffix.lower()
             if suffix == ".npz":
@@ -58,7 +58,7 @@ def as_mouth(frames: np.ndarray, origin: object) -> Mouth:
     return np.pad(frames, ((0, 0), (border, border), (border, border)), "edge")
 
 
-def _frames_member(archive: zipfile.ZipFile, source: Source) -> IO[bytes]:
+def _frames_member(archive: zipfile.ZipFile, source: MediaFile) -> IO[bytes]:
     names = archive.namelist()
     if "data.npy" not in names and len(names) != 1:
         raise UnusableError(source, "holds no array named 'data'")

@@ -6,18 +6,22 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
-from realssa.media.containers import Source, UnusableError
+from realssa.media.containers import MediaFile, UnusableError, remark
 from realssa.media.mouth_arrays import array_blocks, is_array_file
-from realssa.units import MOUTH_PX, Mouth
+from realssa.units import FRAME_RATE, MOUTH_PX, Mouth
 
 if TYPE_CHECKING:
     from realssa.media.tracks import MouthPath, Track
+    from realssa.media.video import Film
 
 BLANK = np.full((1, MOUTH_PX, MOUTH_PX), 107, np.uint8)
 """One frame of the grey that the lip encoders normalise to zero."""
 
 _LEAST_SEEN = 0.8  # share of a clip's frames that must show the face
+_BLACK = 6  # the brightest grey in a black frame, after lossy coding
+_SPANS_SHOWN = 5
 _RIVAL_SIZE = 0.7  # a second face of this relative size could be the talker
 
 
@@ -25,14 +29,49 @@ class NoFaceError(UnusableError):
     """A video does not show one clear talker."""
 
 
-def read_mouths(path: Source) -> Mouth:
-    """The mouth frames of a video of one talker, of a video that is already 96 × 96, or of an array file."""
+def read_mouths(path: MediaFile, literal: bool = False) -> Mouth:
+    """The mouth frames of a video of one talker, of a video that is already 96 × 96, or of an array file.
+
+    `literal` takes ready crops even if they are black, as for data sets of format 1.
+    """
     if not (blocks := list(array_blocks(path) if is_array_file(path) else _filmed_blocks(path))):
         raise UnusableError(path, "has no picture")
-    return np.concatenate(blocks)
+    frames = np.concatenate(blocks)
+    if not literal:
+        require_lit(is_black(frames), path)
+    return frames
 
 
-def count_frames(source: Source) -> int:
+def is_black(frames: Mouth) -> NDArray[np.bool_]:
+    """For each frame, whether it shows nothing. Other tools write such crops where they find no face."""
+    return frames.max(axis=(1, 2)) <= _BLACK
+
+
+def require_lit(black: NDArray[np.bool_], source: MediaFile) -> None:
+    """Refuse ready crops of which too many are black, and report the gaps in others."""
+    if (share := black.mean()) > 1 - _LEAST_SEEN:
+        raise NoFaceError(source, "is all black" if black.all() else f"is black for {share:.0%} of its length")
+    report_gaps(black, source)
+
+
+def report_gaps(unseen: NDArray[np.bool_], source: MediaFile) -> None:
+    """Say where the face does not show, if anywhere."""
+    if unseen.any():
+        remark(source, "gaps", f"shows no face at {spans_text(unseen)}. A model has no lips to follow there")
+
+
+def spans_text(marked: NDArray[np.bool_]) -> str:
+    """The times of the marked frames.
+
+    >>> spans_text(np.arange(50) >= 25)
+    '1.0-2.0 s'
+    """
+    edges = np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2) / FRAME_RATE
+    more = f" and {len(edges) - _SPANS_SHOWN} more times" if len(edges) > _SPANS_SHOWN else ""
+    return ", ".join(f"{start:.1f}-{end:.1f} s" for start, end in edges[:_SPANS_SHOWN]) + more
+
+
+def count_frames(source: MediaFile) -> int:
     """How many frames `read_mouths` gives, without looking for a face."""
     if is_array_file(source):
         return sum(map(len, array_blocks(source)))
@@ -41,7 +80,7 @@ def count_frames(source: Source) -> int:
     return Film(source).frames
 
 
-def _filmed_blocks(source: Source) -> Iterator[Mouth]:
+def _filmed_blocks(source: MediaFile) -> Iterator[Mouth]:
     from realssa.media.cropping import cropped_blocks
     from realssa.media.tracks import KEY_EVERY, follow_faces
     from realssa.media.video import Film
@@ -49,20 +88,22 @@ def _filmed_blocks(source: Source) -> Iterator[Mouth]:
     film = Film(source)
     if film.is_mouth_crop:
         return (picture[None] for picture in film.pictures("gray"))
-    tracks = follow_faces(film.pictures("rgb24", KEY_EVERY), small_too=False)
-    return cropped_blocks(film.pictures("gray"), _talker(tracks, film.frames, source), BLANK)
+    tracks = follow_faces(film.key_pictures(KEY_EVERY), small_too=False)
+    return cropped_blocks(film.pictures("gray"), _talker(tracks, film), BLANK)
 
 
-def _talker(tracks: Sequence[Track], frames: int, source: Source) -> MouthPath:
+def _talker(tracks: Sequence[Track], film: Film) -> MouthPath:
     from realssa.media.tracks import mouth_path
 
+    source = film.source
     if not tracks:
         raise NoFaceError(source, "shows no face")
-    paths = {track: mouth_path([track], frames) for track in tracks}
+    paths = {track: mouth_path([track], film.frames, film.shots) for track in tracks}
     talker = max(tracks, key=lambda track: track.size_px * len(track.frames))
     if (seen := paths[talker].seen.mean()) < _LEAST_SEEN:
         raise NoFaceError(source, f"shows no face for {1 - seen:.0%} of its length")
     for other in tracks:
         if other is not talker and other.size_px > _RIVAL_SIZE * talker.size_px and paths[other].seen.mean() > 0.5:
             raise NoFaceError(source, "shows several faces, so the talker is unknown")
+    report_gaps(~paths[talker].seen, source)
     return paths[talker]

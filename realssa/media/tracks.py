@@ -1,6 +1,6 @@
 """Following faces through a video. Points are placed on key frames only; `cropping` fills in between them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from realssa.media.faces import Face, Points, Square, cut, face_finder
-from realssa.media.video import Image
+from realssa.media.video import Image, KeyPicture
 
 KEY_EVERY = 8
 """Frames from one key frame to the next."""
@@ -29,6 +29,7 @@ class MouthPath(NamedTuple):
     centre: Points
     step: Points
     seen: NDArray[np.bool_]
+    shots: Sequence[range]
 
 
 @dataclass(eq=False)
@@ -45,22 +46,23 @@ class Track:
         return float(np.median([abs(face.square.side) for face in self.faces]))
 
 
-def follow_faces(key_pictures: Iterable[Image], every: int = KEY_EVERY, small_too: bool = True) -> list[Track]:
-    """The faces in a video, from left to right, given every `every`-th RGB picture.
+def follow_faces(key_pictures: Iterable[KeyPicture], every: int = KEY_EVERY, small_too: bool = True) -> list[Track]:
+    """The faces in a video, from left to right, given the first and every `every`-th picture of each shot.
 
     Without `small_too`, faces that are small in the picture are looked for only while no large one shows.
     """
     finder = face_finder()
     tracks: list[Track] = []
     live: dict[Track, Face] = {}
-    frame = 0
-    for key, picture in enumerate(key_pictures):
-        frame = key * every
+    frame = shot_start = 0
+    for frame, picture, starts_shot in key_pictures:
+        if starts_shot:
+            shot_start, live = frame, {}
         before, live = live, {}
         for track, last in before.items():
             if (face := finder.locate(picture, last.square)) and _is_free(face.square, live.values()):
                 live[track] = face
-        if not live or len(live) < len(before) or frame % _DETECT_EVERY == 0:
+        if not live or len(live) < len(before) or (frame - shot_start) % _DETECT_EVERY == 0:
             coarse = [] if small_too else finder.detect(picture, _COARSE_PX)
             for square in coarse or finder.detect(picture, _FINE_PX):
                 if _is_free(square, live.values()) and (rough := finder.locate(picture, square)):
@@ -73,20 +75,21 @@ def follow_faces(key_pictures: Iterable[Image], every: int = KEY_EVERY, small_to
     return sorted(lasting, key=lambda track: float(np.median([face.mouth.real for face in track.faces])))
 
 
-def mouth_path(tracks: Iterable[Track], frames: int) -> MouthPath:
+def mouth_path(tracks: Iterable[Track], frames: int, shots: Sequence[range]) -> MouthPath:
     """Where the mouth is in each of `frames` frames. Several tracks are taken as one person at different times."""
     faces = {frame: face for track in tracks for frame, face in zip(track.frames, track.faces, strict=True)}
     keys = np.array(sorted(faces))
     centre, step = np.zeros((2, frames), np.complex128)
     seen = np.zeros(frames, bool)
-    for run in np.split(keys, np.flatnonzero(np.diff(keys) > _BRIDGED_FRAMES) + 1):
-        span = np.arange(run[0], min(run[-1] + KEY_EVERY, frames))
-        if len(span):
+    for shot in shots:
+        inside = keys[keys.searchsorted(shot.start) : keys.searchsorted(shot.stop)]
+        for run in filter(len, np.split(inside, np.flatnonzero(np.diff(inside) > _BRIDGED_FRAMES) + 1)):
+            span = np.arange(run[0], min(run[-1] + KEY_EVERY, shot.stop))
             steps = np.pad(np.interp(span, run, [faces[key].step for key in run]), _SMOOTH_FRAMES // 2, "edge")
             step[span] = np.convolve(steps, np.ones(_SMOOTH_FRAMES) / _SMOOTH_FRAMES, "valid")
             centre[span] = np.interp(span, run, [faces[key].mouth for key in run])
             seen[span] = True
-    return MouthPath(centre, step, seen)
+    return MouthPath(centre, step, seen, shots)
 
 
 def _is_free(square: Square, taken: Iterable[Face]) -> bool:

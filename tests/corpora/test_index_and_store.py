@@ -81,7 +81,8 @@ def one_noise(tmp_path_factory):
 
 @given(start=st.integers(0, 1700), samples=st.none() | st.integers(0, 1700))
 def test_any_excerpt_is_that_slice_of_the_clip(one_noise, start, samples):
-    store, whole = pickle.loads(pickle.dumps(one_noise.store)), noise(0.1) / np.abs(noise(0.1)).max()
+    store, whole = pickle.loads(pickle.dumps(one_noise.store)), noise(0.1) - noise(0.1).mean()
+    whole /= np.abs(whole).max()
     np.testing.assert_allclose(store.audio(clips(one_noise)[0], start, samples), whole[start:][:samples], atol=2e-5)
 
 
@@ -120,11 +121,17 @@ def test_a_file_changed_after_indexing_is_never_cached_under_its_old_digest(tmp_
     assert (corpus.store.has_mouth(clip), corpus.store.uncached_bytes([clip], mouths=True)) == (True, 2 * 9600)
 
 
-def test_a_cut_cache_file_is_made_again(one_noise):
-    (clip,) = clips(one_noise)
-    whole = one_noise.store.audio(clip)
-    next(one_noise.store.cache.rglob(f"{clip.digest}.pcm")).write_bytes(b"ab")
-    np.testing.assert_array_equal(one_noise.store.audio(clip), whole)
+@pytest.mark.parametrize("kind", ["pcm", "mouth"])
+@pytest.mark.parametrize(
+    "damage", [lambda old: old[:2], lambda old: bytes(len(old)), lambda old: old[:9000] + b"damage" + old[9006:]]
+)
+def test_a_damaged_cache_file_is_made_again(tmp_path, kind, damage):
+    corpus = open_corpus(write_clip(tmp_path / "a/1.mp4", 31).parent.parent, "target")
+    (clip,), read = clips(corpus), corpus.store.audio if kind == "pcm" else corpus.store.mouth
+    whole = read(clip)
+    (file,) = corpus.store.cache.rglob(f"{clip.digest}.{kind}*")
+    file.write_bytes(damage(file.read_bytes()))
+    np.testing.assert_array_equal(read(clip), whole)
 
 
 def test_the_index_is_the_same_wherever_the_corpus_lies_and_for_any_workers(tmp_path, monkeypatch):

@@ -30,12 +30,13 @@ def write_video(path, images, times_s=None, sound=None, rate=RATE, sound_at_s=0.
         codec = settings.get("codec", "libx264")
         options = {"preset": "veryfast", "crf": "16", "x265-params": "log-level=none:pools=1"}
         video = container.add_stream(codec, fps, options | settings.get("options", {}), time_base=tick)
-        video.height, video.width = images[0].shape[:2]
-        video.pix_fmt, video.thread_count, video.codec_context.time_base = settings.get("pixels", "yuv420p"), 1, tick
+        video.cctx.height, video.cctx.width = images[0].shape[:2]
+        video.cctx.pix_fmt = settings.get("pixels", "yuv420p")
+        video.cctx.thread_count, video.cctx.time_base = 1, tick
         if "rotation" in settings:
-            video.set_display_rotation(settings["rotation"])
+            video.set_display_rotation(settings["rotation"], hflip=settings.get("mirrored", False))
         if "aspect" in settings:
-            video.codec_context.sample_aspect_ratio = settings["aspect"]
+            video.cctx.sample_aspect_ratio = settings["aspect"]
         if sound is not None:
             audio = container.add_stream(settings.get("sound_codec", "aac"), rate, layout="mono")
         for image, time_s in zip(images, times_s, strict=True):

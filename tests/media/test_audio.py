@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from realssa.errors import RealssaError
 from realssa.media.audio import audio_blocks, in_blocks, read_audio, write_audio
-from realssa.media.containers import Member
+from realssa.media.containers import ArchivedFile
 from tests.media.making import RATE, flat, lag, noise, write_sound, write_video
 
 
@@ -50,7 +50,7 @@ def test_an_encoders_delay_is_removed(tmp_path):
 def test_a_member_of_an_archive_reads_like_a_file():
     file = io.BytesIO()
     soundfile.write(file, noise(0.1), RATE, "FLOAT", format="WAV")
-    np.testing.assert_array_equal(read_audio(Member("a.wav", file.getvalue())), noise(0.1))
+    np.testing.assert_array_equal(read_audio(ArchivedFile("a.wav", file.getvalue())), noise(0.1))
 
 
 @pytest.mark.parametrize(

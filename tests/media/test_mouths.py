@@ -8,6 +8,7 @@ from realssa.errors import RealssaError
 from realssa.media.cropping import refined
 from realssa.media.mouths import NoFaceError, count_frames, read_mouths
 from realssa.media.tracks import KEY_EVERY, follow_faces, mouth_path
+from realssa.media.video import KeyPicture
 from tests.media.making import flat, grid_pictures, write_video
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (3, 96, 96), dtype=np.uint8)
@@ -31,8 +32,9 @@ def difference(mouths, others):
 def test_key_frames_and_flow_stay_close_to_landmarks_on_every_frame(shared, clip, shake_px):
     shakes = np.round(shake_px * np.sin(np.arange(75)[:, None] * (0.5, 0.37))).astype(int)
     images = [np.roll(image, shake, (0, 1)) for image, shake in zip(grid_pictures(shared, clip), shakes, strict=True)]
-    exact = mouth_path(follow_faces(images, every=1), len(images))
-    rough = mouth_path(follow_faces(images[::KEY_EVERY], small_too=False), len(images))
+    keys = [KeyPicture(frame, image, frame == 0) for frame, image in enumerate(images)]
+    exact = mouth_path(follow_faces(keys, every=1), 75, [range(75)])
+    rough = mouth_path(follow_faces(keys[::KEY_EVERY], small_too=False), 75, [range(75)])
     greys = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in images]
     _, centre, step, seen = zip(*refined(greys, rough), strict=True)
     error_px = np.abs((centre - exact.centre) / exact.step)
