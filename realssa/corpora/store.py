@@ -127,7 +127,7 @@ class Store:
     def _crop(self, clip: Clip, frames: int) -> Mouth:
         if line := options_of(clip.video).get("drawn"):
             return drawn_mouth(line, frames)
-        found = read_mouths(self.files.source(clip.video), self.data_format == 1)[:frames]
+        found = read_mouths(self.files.source(clip.video), refuse_black=self.data_format > 1)[:frames]
         if len(found) < frames - 1:
             raise UnusableError(clip.key, f"has a damaged picture ({len(found)} of {frames} frames decode)")
         return np.pad(found, ((0, frames - len(found)), (0, 0), (0, 0)), "edge")

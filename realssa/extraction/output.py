@@ -27,6 +27,8 @@ def check_output(out: Path, video: Path, mouth: Path | None) -> None:
     suffix = out.suffix.lower()
     if suffix not in _CONTAINERS or out.is_dir():
         raise RealssaError(f"Cannot write {out}. Give --out a file name that ends in {', '.join(_CONTAINERS)}.")
+    if missing := [source for source in (video, mouth) if source and not source.is_file()]:
+        raise RealssaError(f"Cannot open {missing[0]}: there is no such file. Check the path.")
     if out.exists() and any(out.samefile(source) for source in (video, mouth) if source):
         raise RealssaError(f"{out} is the input, which would be lost. Choose another --out.")
     if suffix not in _SOUND_CODECS:

@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from realssa.errors import RealssaError
 from realssa.media.audio import in_blocks
 from realssa.media.mouths import BLANK
-from realssa.models import Stream, why_not_streaming
+from realssa.models import Stream, run, why_not_streaming
 from realssa.units import FRAME_RATE, SAMPLE_RATE, SAMPLES_PER_FRAME, Audio, Mouth
 
 WINDOW_S = 6
@@ -80,9 +79,4 @@ def _matched_gain(before: Audio, after: Audio, last_gain: float) -> float:
 def _estimate(model: nn.Module, window: list[Second]) -> Audio:
     device = next(model.parameters(), torch.empty(0)).device
     audio, mouth = (torch.from_numpy(np.concatenate(part))[None].to(device) for part in zip(*window, strict=True))
-    estimate = model(audio, mouth)
-    if estimate.shape != audio.shape:
-        raise RealssaError(
-            f"The model gave shape {tuple(estimate.shape)} for a mixture of {tuple(audio.shape)}. Make the two equal."
-        )
-    return estimate[0].float().cpu().numpy()
+    return run(model, audio, mouth).estimate[0].float().cpu().numpy()

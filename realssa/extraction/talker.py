@@ -12,7 +12,7 @@ from realssa.errors import RealssaError
 from realssa.media.containers import UnusableError
 from realssa.media.cropping import cropped_blocks
 from realssa.media.mouth_arrays import array_blocks, is_array_file
-from realssa.media.mouths import BLANK, NoFaceError, is_black, require_lit, spans_text
+from realssa.media.mouths import BLANK, NoFaceError, is_black, report_gaps, require_lit, spans_text
 from realssa.media.tracks import KEY_EVERY, Track, follow_faces, mouth_path
 from realssa.media.video import Film
 from realssa.storage.atomic import write_atomically
@@ -35,7 +35,8 @@ def talkers_mouths(source: Path, faces: Faces, out: Path) -> list[Iterator[Mouth
     if film is None or film.is_mouth_crop:
         if faces != "all" and set(faces) - {1}:
             raise RealssaError(f"{source} holds one mouth already cropped. Leave out --face.")
-        require_lit(np.concatenate([is_black(block) for block in _ready_crops(source, film)]), source)
+        black = np.concatenate([is_black(block) for block in _ready_crops(source, film)])
+        (require_lit if film else report_gaps)(black, source)
         return [_ready_crops(source, film)]
     keys = progress(film.key_pictures(KEY_EVERY), "Finding faces", math.ceil(film.frames / KEY_EVERY))
     if not (tracks := follow_faces(keys)):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import io
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 Channel = Literal["mean", "first"]
 
 _BLOCK = 1 << 16
-_OFFSET_WINDOW = 4096
+_OFFSET_WINDOW, _OFFSET_DEVIATIONS = 4096, 5
 _SLIP_S = 0.015  # a timestamp further than this from the count of samples marks a real gap or overlap
 _OPPOSED = -0.7  # a correlation that the microphones of a stereo pair never reach
 _SEEK_MARGIN_S = 1.0  # lets a lossy decoder settle before the wanted part
@@ -47,8 +48,12 @@ class Level:
 
     @property
     def offset(self) -> float:
-        """The median of short windows' means, so that a bang does not give the silence around it an offset."""
-        return float(np.median(np.concatenate(self._means))) if self._means else 0.0
+        """The median of short windows' means, so that a bang does not give the silence around it an offset.
+
+        It is zero where chance could explain it, so that a clean recording stays exactly as it is.
+        """
+        median = float(np.median(np.concatenate(self._means))) if self._means else 0.0
+        return median if abs(median) * self.samples > _OFFSET_DEVIATIONS * math.sqrt(self._squares) else 0.0
 
     @property
     def power(self) -> float:

@@ -29,16 +29,18 @@ class NoFaceError(UnusableError):
     """A video does not show one clear talker."""
 
 
-def read_mouths(path: MediaFile, literal: bool = False) -> Mouth:
+def read_mouths(path: MediaFile, refuse_black: bool | None = None) -> Mouth:
     """The mouth frames of a video of one talker, of a video that is already 96 × 96, or of an array file.
 
-    `literal` takes ready crops even if they are black, as for data sets of format 1.
+    A clip that is largely black is refused if `refuse_black`, which by default holds for videos. Arrays come from
+    published sets, which must be read whole.
     """
     if not (blocks := list(array_blocks(path) if is_array_file(path) else _filmed_blocks(path))):
         raise UnusableError(path, "has no picture")
     frames = np.concatenate(blocks)
-    if not literal:
-        require_lit(is_black(frames), path)
+    if refuse_black is None:
+        refuse_black = not is_array_file(path)
+    (require_lit if refuse_black else report_gaps)(is_black(frames), path)
     return frames
 
 

@@ -7,6 +7,7 @@ from types import ModuleType
 
 from realssa.errors import RealssaError
 from realssa.storage.disk import file_sha256
+from realssa.storage.downloads import USER_AGENT, download
 from realssa.storage.folders import cache_folder
 
 
@@ -18,21 +19,18 @@ def local_weights(name: str) -> Path | None:
 
 def web_file(name: str, url: str, sha256: str) -> Path:
     """A model file with a known checksum, downloaded once into the cache."""
-    import pooch
-
     if path := local_weights(name):
         if file_sha256(path) != sha256:
             raise RealssaError(f"{path} does not have the SHA-256 {sha256}. Download it again from {url}.")
         return path
     try:
-        return Path(pooch.retrieve(url, f"sha256:{sha256}", fname=name, path=cache_folder("weights")))
-    except (OSError, ValueError) as error:
-        raise RealssaError(_unavailable(name, url, error)) from None
+        return download(url, cache_folder("weights") / name, f"sha256:{sha256}", name)
+    except RealssaError as error:
+        raise RealssaError(f"{error} {_way_out(name)}") from None
 
 
 def hub() -> ModuleType:
-    """The Hugging Face client, with its telemetry off."""
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read at import
+    """The Hugging Face client."""
     return importlib.import_module("huggingface_hub")
 
 
@@ -41,13 +39,13 @@ def hub_file(repository: str, name: str) -> Path:
     if path := local_weights(f"{repository}/{name}") or local_weights(name):
         return path
     try:
-        return Path(hub().hf_hub_download(repository, name))
+        return Path(hub().hf_hub_download(repository, name, headers={"user-agent": USER_AGENT}))
     except Exception as error:  # the hub client's errors share no base class
-        raise RealssaError(_unavailable(name, f"https://huggingface.co/{repository}", error)) from None
+        place = f"https://huggingface.co/{repository}"
+        raise RealssaError(
+            f"Could not download {name} from {place} ({type(error).__name__}). {_way_out(name)}"
+        ) from None
 
 
-def _unavailable(name: str, url: str, error: Exception) -> str:
-    return (
-        f"Could not download {name} from {url} ({type(error).__name__}). "
-        "Put the file in a folder and set REALSSA_WEIGHTS to that folder."
-    )
+def _way_out(name: str) -> str:
+    return f"Put {name} in a folder, and set REALSSA_WEIGHTS to that folder."

@@ -81,8 +81,7 @@ def one_noise(tmp_path_factory):
 
 @given(start=st.integers(0, 1700), samples=st.none() | st.integers(0, 1700))
 def test_any_excerpt_is_that_slice_of_the_clip(one_noise, start, samples):
-    store, whole = pickle.loads(pickle.dumps(one_noise.store)), noise(0.1) - noise(0.1).mean()
-    whole /= np.abs(whole).max()
+    store, whole = pickle.loads(pickle.dumps(one_noise.store)), noise(0.1) / np.abs(noise(0.1)).max()
     np.testing.assert_allclose(store.audio(clips(one_noise)[0], start, samples), whole[start:][:samples], atol=2e-5)
 
 

@@ -9,6 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from realssa.cli.extract import extract
 from realssa.errors import RealssaError
 from realssa.extraction import extract_voice
 from realssa.extraction.separation import Second, separate
@@ -109,6 +110,9 @@ def test_several_faces_are_listed_and_chosen(tmp_path, people):
     for number in (1, 2):
         extract_voice(model, video, tmp_path / "v.wav", [number])
         assert difference(model.saw[:48], alone[number - 1]) < 3 < difference(model.saw[:48], alone[2 - number])
+    written = extract_voice(model, video, tmp_path / "all.flac", "all")
+    assert [path.name for path in written if path.exists()] == ["all.face-1.flac", "all.face-2.flac"]
+    assert difference(model.saw[:48], alone[1]) < 3
     for faces, message in (([3], "2 faces"), ([1, 2], "different people")):
         with pytest.raises(RealssaError, match=message):
             extract_voice(model, video, tmp_path / "v.wav", faces)
@@ -207,3 +211,26 @@ def test_memory_does_not_grow_with_the_video(tmp_path):
         tracemalloc.stop()
         assert soundfile.info(tmp_path / "v.wav").frames == length_s * RATE
     assert peaks[1] < 1.2 * peaks[0]
+
+
+def test_a_checkpoint_names_its_model_and_the_default_is_the_released_falcon(tmp_path, shared, monkeypatch):
+    video, asked = shared / "awkward" / "plain.mp4", []
+    save(create("tiny"), tmp_path / "m.safetensors")
+    extract(video, tmp_path / "v.wav", checkpoint=str(tmp_path / "m.safetensors"))
+    assert soundfile.info(tmp_path / "v.wav").duration == pytest.approx(3, abs=0.02)
+    monkeypatch.setattr("realssa.models.load", lambda *arguments: asked.append(arguments) or Echo())
+    extract(video, tmp_path / "v.wav")
+    assert asked == [("falcon-release", "released")]
+
+
+def test_awkward_files_give_their_whole_voice_with_no_offset(tmp_path, shared, capsys):
+    awkward = shared / "awkward"
+    for name in ("joined.ts", "reshaped.ts"):
+        extract_voice(Echo(), awkward / name, tmp_path / "v.mkv")
+        assert Film(tmp_path / "v.mkv").frames == pytest.approx(152, abs=2)
+        assert len(read_audio(tmp_path / "v.mkv")) / RATE == pytest.approx(6.1, abs=0.15)
+    extract_voice(Echo(), awkward / "offset.flac", tmp_path / "v.wav", mouth=awkward / "black-gap.mp4")
+    assert abs(read_audio(tmp_path / "v.wav").mean()) < 0.001
+    assert "out of sight at 1." in capsys.readouterr().err
+    with pytest.raises(RealssaError, match=r"black-crop\.mp4 is all black"):
+        extract_voice(Echo(), awkward / "black-crop.mp4", tmp_path / "v.wav")

@@ -28,7 +28,9 @@ def write_video(path, images, times_s=None, sound=None, rate=RATE, sound_at_s=0.
     fps = Fraction(1 / (times_s[-1] - times_s[-2])).limit_denominator(1001)
     with av.open(str(path), "w") as container:
         codec = settings.get("codec", "libx264")
-        options = {"preset": "veryfast", "crf": "16", "x265-params": "log-level=none:pools=1"}
+        options = {"crf": "16"} | ({"preset": "veryfast"} if codec.startswith("libx26") else {})
+        if codec == "libx265":
+            options["x265-params"] = "log-level=none:pools=1"
         video = container.add_stream(codec, fps, options | settings.get("options", {}), time_base=tick)
         video.cctx.height, video.cctx.width = images[0].shape[:2]
         video.cctx.pix_fmt = settings.get("pixels", "yuv420p")

@@ -32,7 +32,8 @@ def voice(awkward):
 
 def error_db(signal, reference):
     count = min(len(signal), len(reference))
-    return 10 * np.log10(np.square(signal[:count] - reference[:count]).sum() / np.square(reference[:count]).sum())
+    share = np.square(signal[:count] - reference[:count]).sum() / np.square(reference[:count]).sum()
+    return 10 * np.log10(share + 1e-12)
 
 
 def test_a_mirrored_file_gives_the_plain_crops(awkward, lips):
@@ -112,7 +113,7 @@ def test_black_crops_are_refused_by_name(awkward, tmp_path):
     np.save(tmp_path / "zeros.npy", np.zeros((10, 96, 96), np.uint8))
     for path in (awkward / "black-crop.mp4", tmp_path / "zeros.npy"):
         with pytest.raises(NoFaceError, match=f"{path.name} is all black"):
-            read_mouths(path)
+            read_mouths(path, refuse_black=True)
 
 
 def test_a_black_gap_is_reported_and_holds_the_last_crop(awkward, lips, capsys):

@@ -48,12 +48,12 @@ def test_sound_and_picture_stay_in_step_whichever_starts_first(tmp_path, picture
     path = tmp_path / f"a{suffix}"
     sound[: round((picture_at_s + 1 - sound_at_s) * 48_000)] = 0  # it starts as the picture flashes
     times_s = picture_at_s + np.arange(60) / 30
-    write_video(path, flat([0] * 30 + [255] * 30), times_s, sound, 48_000, sound_at_s)
+    write_video(path, flat([20] * 30 + [255] * 30), times_s, sound, 48_000, sound_at_s)
     flash_s, bang_s = np.argmax(read_mouths(path)[:, 0, 0] > 128) / 25, np.argmax(read_audio(path) > 0.1) / RATE
     assert abs(flash_s - bang_s) <= 0.03
     assert bang_s < 1.5
 
 
 def test_late_sound_is_padded_to_the_sample(tmp_path):
-    path = write_video(tmp_path / "a.mov", flat([0] * 40), sound=noise(1), sound_at_s=0.5, sound_codec="pcm_s16le")
+    path = write_video(tmp_path / "a.mov", flat([20] * 40), sound=noise(1), sound_at_s=0.5, sound_codec="pcm_s16le")
     assert lag(read_audio(path), noise(1)) == RATE // 2
