@@ -4,14 +4,25 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from realssa.benchmark.results import read_results
     from realssa.datasets import Example, load
     from realssa.errors import RealssaError
+    from realssa.metrics import score
     from realssa.models import Stream
+    from realssa.training import Crops
 
-__all__ = ["Example", "RealssaError", "Stream", "load"]
-__version__ = "0.1.0"
+__all__ = ["Crops", "Example", "RealssaError", "Stream", "load", "read_results", "score"]
+__version__ = "0.2.0"
 
-_HOMES = {"Example": "datasets", "load": "datasets", "Stream": "models", "RealssaError": "errors"}
+_HOMES = {
+    "Example": "datasets",
+    "load": "datasets",
+    "Stream": "models",
+    "RealssaError": "errors",
+    "score": "metrics",
+    "Crops": "training",
+    "read_results": "benchmark.results",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,9 @@
 """The one error that users see, and the fault of the machine that is never charged to a model."""
 
+import errno
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 class RealssaError(ValueError):
     """Bad input or a missing resource. The message names the file or field, and the way out."""

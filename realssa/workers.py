@@ -50,7 +50,7 @@ def start_map(function: Callable[..., Result], arguments: Iterable[Sequence[Any]
 
 
 def _started(function: Callable[..., Result], arguments: Iterable[Sequence[Any]], **options: Any) -> Iterator[Result]:
-    run = joblib.Parallel(return_as="generator", initializer=_start_worker, initargs=(os.getpid(),), **options)
+    run = joblib.Parallel(return_as="generator", initializer=start_worker, initargs=(os.getpid(),), **options)
     return _naming_a_death(run(joblib.delayed(function)(*each) for each in arguments))
 
 
@@ -63,7 +63,7 @@ def _naming_a_death(results: Iterable[Result]) -> Iterator[Result]:
         ) from None
 
 
-def _start_worker(parent: int) -> None:
+def start_worker(parent: int) -> None:
     """Ctrl-C is for the parent, which stops its workers. If it is killed, they must not write on beside a new run."""
 
     def end_with_parent() -> None:

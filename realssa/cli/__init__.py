@@ -7,6 +7,7 @@ import sys
 
 import typer
 
+from realssa.cli.options import OnceOnly
 from realssa.errors import RealssaError, is_out_of_memory
 from realssa.process import keep_freed_memory, tune_process
 
@@ -24,7 +25,9 @@ app.callback()(lambda: None)
 
 for _module in pkgutil.iter_modules(__path__):
     if _module.name != "options":
-        app.command(_module.name)(getattr(importlib.import_module(f"{__name__}.{_module.name}"), _module.name))
+        app.command(_module.name, cls=OnceOnly)(
+            getattr(importlib.import_module(f"{__name__}.{_module.name}"), _module.name)
+        )
 
 
 def main() -> None:

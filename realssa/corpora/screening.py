@@ -39,11 +39,11 @@ def screen_all(files: Files, sources: Iterable[Sequence[str]]) -> list[Screening
 
 def _screen(files: Files, audio: str, video: str, transcript: str) -> Screening:
     try:
-        sound_digest = files.digest(audio)
+        sound_digest = files.digest(audio.removesuffix("//channel=first"))  # the same in every role
         sound = _measure(files.audio_blocks(audio), audio)
         frames, picture_fault = _picture(files, audio, video, sound["samples"])
         text, words = read_transcript(files.path(transcript)) if transcript else ("", [])
-        digest = files.digest(audio, video) if frames else sound_digest
+        digest = files.digest(audio, video if frames else "")
     except UnusableError as error:
         return Screening(error.reason)
     except OSError as error:

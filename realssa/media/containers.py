@@ -9,8 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from realssa.errors import RealssaError
-from realssa.storage.atomic import DISK_FULL
+from realssa.errors import DISK_FULL, RealssaError
 from realssa.terminal import console
 
 if TYPE_CHECKING:

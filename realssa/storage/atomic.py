@@ -1,6 +1,5 @@
 """Writes that either finish or leave the old state, and a guard against two runs in one folder."""
 
-import errno
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,10 +7,9 @@ from pathlib import Path
 
 import filelock
 
-from realssa.errors import RealssaError
+from realssa.errors import DISK_FULL, RealssaError
 
 _PARTIAL = ".partial-"
-DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
