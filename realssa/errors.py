@@ -6,7 +6,15 @@ DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class RealssaError(ValueError):
-    """Bad input or a missing resource. The message names the file or field, and the way out."""
+    """Bad input or a missing resource. The message names the file or field, and the way out.
+
+    >>> import realssa
+    >>> try:
+    ...     realssa.load("nowhere")
+    ... except realssa.RealssaError as error:
+    ...     print(error)
+    There is no data set at nowhere. Make one with `realssa generate`, or check the path.
+    """
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -12,6 +12,7 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 
 
 def progress(items: Iterable[Element], description: str, total: int | None = None) -> Iterable[Element]:
+    """`items`, with a progress bar if there is a terminal."""
     return track(items, description, total, console=console, transient=True, disable=not console.is_terminal)
 
 
@@ -29,4 +30,5 @@ def counted(count: int, noun: str) -> str:
 
 
 def in_hours(hours: float) -> str:
+    """`0.25 h`, `1,500 h`."""
     return f"{hours:.3g} h" if hours < 100 else f"{hours:,.0f} h"

@@ -31,6 +31,7 @@ for _module in pkgutil.iter_modules(__path__):
 
 
 def main() -> None:
+    """Run the command line, and turn the errors that users can mend into one line."""
     tune_process()
     if _NETWORK_COMMANDS.intersection(sys.argv[1:2]):
         keep_freed_memory()

@@ -18,6 +18,8 @@ _LENGTH_GAP_S = 0.25  # a sound file and a picture file that differ by more are 
 
 
 class Screening(NamedTuple):
+    """What reading one source showed. Times are in samples."""
+
     fault: str = ""  # why the clip is unusable
     picture_fault: str = ""  # why its picture is, which matters only to a target
     lasting: bool = True  # false if the fault was the system's, so that the file is tried again next time

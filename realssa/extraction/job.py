@@ -26,11 +26,21 @@ _PEAK = 10 ** (-1 / 20)
 _LENGTH_GAP_S = 0.5
 
 
-def extract_voice(model: nn.Module, video: Path, out: Path, faces: Faces = (), mouth: Path | None = None) -> list[Path]:
+def extract_voice(
+    model: nn.Module, video: Path | str, out: Path | str, faces: Faces = (), mouth: Path | str | None = None
+) -> list[Path]:
     """Write the voice of one face in `video` to `out`, on the video's timeline and at its level in the recording.
 
     `faces` counts from 1, left to right. With `faces="all"`, face N's voice goes to `OUT.face-N.wav` or the like.
     `mouth` is a file that shows the talker, if `video` does not. Returns the files that were written.
+
+    >>> import numpy, realssa, soundfile
+    >>> example = realssa.load("realssa-data", "test")[0]
+    >>> soundfile.write("mixture.wav", example.mixture, 16_000)
+    >>> numpy.save("mouth.npy", example.mouth)
+    >>> written = extract_voice(realssa.models.create("tiny"), "mixture.wav", "voice.wav", mouth="mouth.npy")
+    >>> soundfile.info(written[0]).frames == len(example.mixture)
+    True
     """
     video, out, mouth = Path(video), Path(out), Path(mouth) if mouth else None
     check_output(out, video, mouth)

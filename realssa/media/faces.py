@@ -47,12 +47,16 @@ class Square(NamedTuple):
 
 
 class Face(NamedTuple):
+    """Where a face and its mouth are in a picture."""
+
     square: Square
     mouth: complex
     step: complex  # one pixel of the mean face, along its x axis, in the picture's pixels
 
 
 class FaceFinder:
+    """The two networks, loaded."""
+
     def __init__(self) -> None:
         self._detector = cv2.FaceDetectorYN.create(str(web_file(*_DETECTOR)), "", (320, 320), _DETECTOR_SCORE)
         self._mesh = cv2.dnn.readNetFromTFLite(str(web_file(*_MESH)))

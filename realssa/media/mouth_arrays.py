@@ -22,6 +22,7 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def is_array_file(source: MediaFile) -> bool:
+    """Whether the name ends in one of `ARRAY_SUFFIXES`."""
     return str(source).lower().endswith(ARRAY_SUFFIXES)
 
 

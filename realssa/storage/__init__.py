@@ -1,1 +1,1 @@
-"""Settings, the cache folder, model files, text files and atomic writes."""
+"""Files and folders: settings, the cache, downloads, listings, claims on output folders and atomic writes."""

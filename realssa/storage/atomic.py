@@ -40,6 +40,7 @@ def atomic_path(path: Path, scratch: Path | None = None) -> Iterator[Path]:
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
+    """Replace the file at `path` whole, or not at all. Text is UTF-8."""
     with atomic_path(path) as temporary:
         temporary.write_bytes(content.encode() if isinstance(content, str) else content)
 

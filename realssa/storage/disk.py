@@ -18,6 +18,7 @@ def nearest_folder(path: Path) -> Path:
 
 
 def require_space(path: Path, needed: float, way_out: str = "or choose another --out") -> None:
+    """Refuse if the disk of `path` has fewer than `needed` bytes free."""
     if needed > (free := shutil.disk_usage(folder := nearest_folder(path)).free):
         raise RealssaError(
             f"This needs about {decimal(int(needed))} on the disk of {folder}, which has {decimal(int(free))} free. "
@@ -26,5 +27,6 @@ def require_space(path: Path, needed: float, way_out: str = "or choose another -
 
 
 def file_sha256(path: Path) -> str:
+    """The SHA-256 of a file's content, in hex."""
     with path.open("rb", buffering=0) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
