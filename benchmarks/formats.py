@@ -18,7 +18,6 @@ import torch  # noqa: F401 (its import is no part of any figure)
 
 import realssa
 from realssa.datasets.exports.job import FORMATS, export
-from realssa.datasets.foreign import memo
 from realssa.generation import Request, generate
 from tests.formats import builders as b
 
@@ -59,7 +58,7 @@ def read(root: Path) -> dict[str, float]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
-        scratch, os.environ["REALSSA_CACHE"], memo.SETTLED_S = Path(name), f"{name}/cache", 0
+        scratch, os.environ["REALSSA_CACHE"] = Path(name), f"{name}/cache"
         for build, size in ((two_mix, 3000), (two_mix, 20_000), (sim, 1), (sim, 4)):
             build(root := scratch / f"{build.__name__}-{size}", size)
             print(root.name, json.dumps({key: round(value, 3) for key, value in read(root).items()}))

@@ -16,6 +16,7 @@ from unittest import mock
 
 from realssa.corpora import open_corpus, screening_cache, tree
 from realssa.corpora.screening import Screening
+from realssa.storage import file_cache
 
 
 def screened(_: object, sources: list[tuple[str, str, str]]) -> list[Screening]:
@@ -30,8 +31,9 @@ def measure(count: int, folder: str, run: str) -> None:
     os.environ["REALSSA_CACHE"] = folder
     names = (f"dev/mp4/id{k // 180:05}/{k // 8:011}/{k % 8:05}.mp4" for k in range(count))
     with (
-        mock.patch.object(tree, "_walk", lambda *_: names),
-        mock.patch.multiple(screening_cache, signature=lambda _: (1, 2, 3), screen_all=screened),
+        mock.patch.object(tree, "files_under", lambda *_: names),
+        mock.patch.object(file_cache, "signature", lambda _: file_cache.Signature(1, 2, 3)),
+        mock.patch.object(screening_cache, "screen_all", screened),
     ):
         start = time.process_time()
         clips = len(open_corpus(folder, "target").clips)

@@ -15,6 +15,9 @@ def download(
         list[str] | None,
         typer.Option(metavar="NAME", help="Only this archive, such as dev-clean or s1. May be repeated."),
     ] = None,
+    speakers: Annotated[
+        list[str] | None, typer.Option(metavar="LIST", help="Only these speakers of GRID, such as 1,2,30-34.")
+    ] = None,
     mirror: Annotated[
         str | None, typer.Option(metavar="URL", help="Another address that holds the same archives.")
     ] = None,
@@ -22,4 +25,4 @@ def download(
     """Download an open corpus and record its folder in realssa.toml."""
     from realssa.corpora.downloading import download_corpus
 
-    download_corpus(corpus, out, part or (), mirror)
+    download_corpus(corpus, out, part or (), mirror, speakers or ())

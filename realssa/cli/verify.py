@@ -1,3 +1,5 @@
+"""`realssa verify`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -9,15 +11,45 @@ from realssa.errors import RealssaError
 _SHOWN = 30
 
 
-def verify(folder: Annotated[Path, typer.Argument(metavar="DIR")], jobs: Jobs = None) -> None:
-    """Check a data set's audio against its manifest, and its splits for leaks."""
-    from realssa.datasets import verification
+def verify(
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="Any data set that realssa reads.")],
+    jobs: Jobs = None,
+) -> None:
+    """Check a data set's audio, and its splits for leaks."""
     from realssa.workers import workers
 
     with workers(jobs):
-        count, problems, unchecked = verification.verify(folder)
-    if unchecked:
-        typer.echo(f"Only the stored stems were checked. {unchecked}")
+        _verify_data(path.expanduser())
+
+
+def _verify_data(path: Path) -> None:
+    from realssa.datasets import is_ours, load, verification
+    from realssa.datasets.foreign.base import unreadable_items
+    from realssa.datasets.overlap import overlap_between_splits
+
+    if is_ours(path):
+        count, problems, unchecked = verification.verify(path)
+        if unchecked:
+            typer.echo(f"Only the stored stems were checked. {unchecked}")
+        _refuse_for(problems, path)
+        shared = overlap_between_splits(load(path))  # a set that is split by clip shares its speakers
+        crossing = "no clip" if shared else "nothing"
+        lines = [f"{path}: all {count:,} mixtures agree with the manifest, and {crossing} crosses a split.", *shared]
+    else:
+        dataset = load(path)
+        _refuse_for([f"leak: {each}" for each in overlap_between_splits(dataset)] + unreadable_items(dataset), path)
+        lines = [f"{path}: all {len(dataset):,} items of {dataset.name} can be read."]
+        if dataset.table["split"].nunique() == 1:
+            lines.append("It has one split, so there is nothing to compare.")
+        elif all(dataset.table["target_speaker"]):
+            lines.append("No target clip or speaker crosses a split.")
+        else:
+            lines.append("It does not name all of its targets, so a leak between its splits could pass unseen.")
+    typer.echo("\n".join(lines))
+
+
+def _refuse_for(problems: list[str], path: Path) -> None:
+    from realssa.terminal import counted
+
     if problems:
-        raise RealssaError("\n  ".join([f"{folder} has {len(problems)} problems:", *problems[:_SHOWN]]))
-    typer.echo(f"{folder}: all {count:,} mixtures agree with the manifest, and nothing crosses a split.")
+        raise RealssaError("\n  ".join([f"{path} has {counted(len(problems), 'problem')}:", *problems[:_SHOWN]]))

@@ -1,18 +1,18 @@
 """Where a clip's sound or picture lies inside a corpus, and what its content is."""
 
-import functools
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from realssa.media.audio import audio_blocks
-from realssa.media.containers import Member, Source
+from realssa.media.containers import ArchivedFile, MediaFile
 from realssa.storage.disk import file_sha256
+from realssa.storage.file_cache import Signature, opened_once, signature  # noqa: F401
+from realssa.storage.tars import read_span
 from realssa.units import Audio
 
 _SEPARATOR = "//"  # never part of a normalised path
-Signature = tuple[int, int, int]
 
 
 def locator(path: str, **options: object) -> str:
@@ -21,13 +21,8 @@ def locator(path: str, **options: object) -> str:
 
 
 def options_of(located: str) -> dict[str, str]:
+    """The options of a locator."""
     return dict(option.split("=", 1) for option in located.split(_SEPARATOR)[1:])
-
-
-def signature(path: Path | str) -> Signature:
-    """Differs after any write: no program can set the change time back."""
-    status = Path(path).stat()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @dataclass(frozen=True)
@@ -38,20 +33,21 @@ class Files:
     mounts: tuple[tuple[str, Path], ...] = ()
 
     def path(self, located: str) -> Path:
+        """The file that a locator points into."""
         name = located.partition(_SEPARATOR)[0]
         mount = self.mounts and options_of(located).get("mount")
         return (dict(self.mounts)[mount] if mount else self.root) / name
 
-    def source(self, located: str) -> Source:
+    def source(self, located: str) -> MediaFile:
+        """That file, or the member of an archive that the locator names."""
         path, member = self.path(located), options_of(located).get("bytes")
         if member is None:
             return path
         offset, size = map(int, member.split(":"))
-        with path.open("rb") as archive:
-            archive.seek(offset)
-            return Member(f"{path} (at byte {offset})", archive.read(size))
+        return ArchivedFile(f"{path} (at byte {offset})", read_span(path, offset, size))
 
     def audio_blocks(self, located: str, literal: bool = False) -> Iterator[Audio]:
+        """Its sound at 16 kHz, in blocks. `literal` reads it as for data format 1."""
         options = options_of(located)
         start, _, end = options.get("seconds", "").partition(":")
         span_s = (float(start), float(end)) if end else None
@@ -62,15 +58,10 @@ class Files:
         hasher = hashlib.sha256()
         for located in dict.fromkeys(filter(None, (audio, video))):
             source = self.source(located)
-            if isinstance(source, Member):
+            if isinstance(source, ArchivedFile):
                 hasher.update(hashlib.sha256(source.read()).digest())
             else:
-                hasher.update(_file_hash(source, signature(source)))
+                hasher.update(bytes.fromhex(opened_once(file_sha256, source)))  # clips may be parts of one long file
             reading = [option for option in options_of(located).items() if option[0] not in ("bytes", "mount")]
             hasher.update(repr(reading).encode())
         return hasher.hexdigest()[:16]
-
-
-@functools.lru_cache(maxsize=16)  # many clips can be parts of one long file
-def _file_hash(path: Path, _: Signature) -> bytes:
-    return bytes.fromhex(file_sha256(path))

@@ -7,6 +7,8 @@ from realssa.corpora.corpus import Role
 
 
 class Offer(NamedTuple):
+    """A corpus that `realssa download` knows."""
+
     title: str
     role: Role
     licence: str

@@ -1,20 +1,16 @@
 """Screening a whole corpus in parallel, and only those files that changed since last time."""
 
-import hashlib
 import itertools
 import math
-import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from realssa.corpora.locators import Files, signature
+from realssa.corpora.locators import Files
 from realssa.corpora.screening import Screening, screen_all
-from realssa.storage.atomic import atomic_path
+from realssa.storage.file_cache import STAMP, remembered_rows, stamp
 from realssa.workers import parallel_map
 
 SOURCE_COLUMNS = ["audio", "video", "transcript"]
@@ -22,21 +18,22 @@ WORDS = pa.list_(pa.struct([("word", pa.string()), ("start", pa.int64()), ("end"
 
 _TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 _SCHEMA = pa.schema([(name, _TYPES.get(kind, WORDS)) for name, kind in Screening.__annotations__.items()])
-_STAMP = pa.field("stamp", pa.binary(16))
 _ROWS_AT_ONCE = 2_000  # as Python objects
 _TASK_CLIPS = 100
-_SAVE_EVERY_S = 120
 
 
 def screenings(files: Files, sources: pa.Table, memory: Path, description: str) -> pa.Table:
     """One `Screening` row for each row of `sources`. `memory` is the file that keeps them between runs."""
-    stamps = pa.array((_stamp(files, source) for source in _rows(sources)), _STAMP.type, size=len(sources))
-    known = pq.ParquetFile(memory).read() if memory.exists() else _SCHEMA.append(_STAMP).empty_table()
-    is_new = pc.invert(pc.is_in(stamps, known["stamp"]))
-    if pc.any(is_new).as_py():
-        kept = known.filter(pc.is_in(known["stamp"], stamps))
-        known = _extended(kept, _screened(files, sources, stamps, is_new, description), memory)
-    return known.take(pc.index_in(stamps, known["stamp"])).drop_columns("stamp")
+
+    def screen_new(is_new: list[bool]) -> Iterator[pa.Table]:
+        tasks = ((files, batch) for batch in _batches(itertools.compress(_rows(sources), is_new), _TASK_CLIPS))
+        results = parallel_map(screen_all, tasks, description, math.ceil(sum(is_new) / _TASK_CLIPS))
+        return (as_table(rows, _SCHEMA) for rows in _batches(itertools.chain.from_iterable(results), _ROWS_AT_ONCE))
+
+    if not sources:
+        return _SCHEMA.empty_table()
+    stamps = pa.array((_stamp(files, source) for source in _rows(sources)), STAMP, size=len(sources))
+    return remembered_rows(memory, stamps, screen_new, keep="lasting")
 
 
 def as_table(rows: Iterable[tuple[Any, ...]], schema: pa.Schema) -> pa.Table:
@@ -47,42 +44,11 @@ def as_table(rows: Iterable[tuple[Any, ...]], schema: pa.Schema) -> pa.Table:
     return pa.Table.from_batches(batches, schema)
 
 
-def _screened(
-    files: Files, sources: pa.Table, stamps: pa.Array, wanted: pa.Array, description: str
-) -> Iterator[pa.Table]:
-    stamps = stamps.filter(wanted)
-    tasks = ((files, batch) for batch in _batches(itertools.compress(_rows(sources), wanted.to_pylist()), _TASK_CLIPS))
-    results = parallel_map(screen_all, tasks, description, math.ceil(len(stamps) / _TASK_CLIPS))
-    for at, rows in enumerate(_batches(itertools.chain.from_iterable(results), _ROWS_AT_ONCE)):
-        yield as_table(rows, _SCHEMA).append_column(_STAMP, stamps.slice(at * _ROWS_AT_ONCE, len(rows)))
-
-
-def _extended(table: pa.Table, parts: Iterable[pa.Table], memory: Path) -> pa.Table:
-    """`table` and `parts`, saved now and then so that an interruption loses little."""
-    saved_at = time.monotonic()
-    try:
-        for part in parts:
-            table = pa.concat_tables([table.cast(part.schema), part])
-            if time.monotonic() - saved_at > _SAVE_EVERY_S:
-                _save(table, memory)
-                saved_at = time.monotonic()
-    finally:
-        _save(table, memory)
-    return table
-
-
 def _stamp(files: Files, source: tuple[str, ...]) -> bytes:
     try:
-        signatures = [signature(files.path(located)) for located in dict.fromkeys(source) if located]
-    except OSError:
-        signatures = []
-    return hashlib.blake2b(repr((source, signatures)).encode(), digest_size=16).digest()
-
-
-def _save(table: pa.Table, memory: Path) -> None:
-    with atomic_path(memory) as temporary, pq.ParquetWriter(temporary, table.schema) as writer:
-        for batch in table.to_batches():
-            writer.write_batch(batch.filter(batch["lasting"]))
+        return stamp(source, [files.path(located) for located in dict.fromkeys(source) if located])
+    except OSError:  # screening names the fault
+        return stamp(source, [])
 
 
 def _rows(sources: pa.Table) -> Iterator[tuple[str, ...]]:
@@ -92,4 +58,5 @@ def _rows(sources: pa.Table) -> Iterator[tuple[str, ...]]:
 
 def _batches(rows: Iterable[Any], size: int) -> Iterator[list[Any]]:
     iterator = iter(rows)
-    return iter(lambda: list(itertools.islice(iterator, size)), [])
+    while batch := list(itertools.islice(iterator, size)):
+        yield batch

@@ -22,7 +22,6 @@ _UNSORTED = "unsorted"  # files outside any speaker's folder could all be one pe
 _SHORTEST_VOICE_S = 0.4  # one block of BS.1770 loudness
 _DITHER_SWING = 2.5 / 32768
 _ZERO_SWING = 1e-12
-_SPLITS = ["", "train", "val", "test"]
 
 
 def select(entries: Iterable[Entry], role: Role, store: Store) -> tuple[pa.Table, list[tuple[str, str]]]:
@@ -37,14 +36,15 @@ def select(entries: Iterable[Entry], role: Role, store: Store) -> tuple[pa.Table
     table = as_table((_for_role(entry, role) for entry in entries), _ENTRIES)
     table = without(table, table["reason"]).sort_by([("key", "ascending"), ("audio", "ascending")])
     pa.default_memory_pool().release_unused()
-    name = hashlib.sha256(repr((store.files, role in VOICE_ROLES or role)).encode()).hexdigest()[:24]
-    found = screenings(store.files, table, store.cache / "index" / f"{name}.parquet", f"Indexing the {role} corpus")
+    kind = "voices" if role in VOICE_ROLES else role
+    name = hashlib.sha256(repr((store.files, kind)).encode()).hexdigest()[:24]
+    found = screenings(store.files, table, store.cache / "index" / name, f"Indexing the {role} corpus")
     table = _in_whole_frames(pa.table(_columns(table) | _columns(found)))
     table = without(table, _faults(table, role))
     table = without(table, _repeats(table, "sound_digest", "is a copy of "))
     table = without(table, _repeats(table, "key", "is a second file named "))
     text = pc.if_else(pc.equal(table["text"], ""), table["transcribed"], table["text"])
-    clips = pa.table(_columns(table) | {"text": text, "split": _unmixed_splits(table)})
+    clips = pa.table(_columns(table) | {"text": text, "group": _groups(table)})
     return clips.select(COLUMNS), sorted(rejected)
 
 
@@ -57,10 +57,10 @@ def _for_role(entry: Entry, role: Role) -> Entry:
     if role in BACKGROUND_ROLES:  # averaging spaced microphones would colour the spectrum
         entry = entry._replace(audio=locator(entry.audio, channel="first"))
     if role not in VOICE_ROLES:
-        return entry._replace(speaker="", video="", transcript="", text="", group=entry.group or entry.key)
+        return entry._replace(speaker="", video="", transcript="", text="")
     speaker = entry.speaker or _UNSORTED
     reason = entry.reason or ("has no picture" if role == "target" and not entry.video else "")
-    return entry._replace(speaker=speaker, group=speaker, label="", reason=reason)
+    return entry._replace(speaker=speaker, group=speaker.casefold(), label="", reason=reason)
 
 
 def _composed(name: str) -> str:
@@ -102,9 +102,11 @@ def _repeats(table: pa.Table, column: str, reason: str) -> pa.ChunkedArray:
     return pc.if_else(first.to_numpy() != np.arange(len(table)), named, "")
 
 
-def _unmixed_splits(table: pa.Table) -> pa.Array:
-    """Official splits, with a group that has clips in several moved wholly into the most held-out of them."""
-    first = pc.index_in(table["group"], table["group"]).to_numpy()
-    rank = np.zeros(len(table), np.int32)
-    np.maximum.at(rank, first, pc.index_in(table["split"], pa.array(_SPLITS)).to_numpy())
-    return pa.array(_SPLITS).take(rank[first])
+def _groups(table: pa.Table) -> pa.ChunkedArray:
+    """A sound that its layout puts in no group is known by its content, in whatever role and folder it occurs.
+
+    Files that differ only in their suffix count as one sound.
+    """
+    names = pc.replace_substring_regex(table["key"], r"\.\w+$", "")
+    content = table["sound_digest"].take(pc.index_in(names, names))
+    return pc.if_else(pc.equal(table["group"], ""), content, table["group"])

@@ -6,43 +6,13 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-SOUNDS = (
-    ".wav",
-    ".flac",
-    ".ogg",
-    ".oga",
-    ".opus",
-    ".mp3",
-    ".m4a",
-    ".aac",
-    ".aif",
-    ".aiff",
-    ".caf",
-    ".wma",
-    ".w64",
-    ".amr",
-)
-VIDEOS = (
-    ".mp4",
-    ".m4v",
-    ".mov",
-    ".mkv",
-    ".webm",
-    ".avi",
-    ".mpg",
-    ".mpeg",
-    ".mts",
-    ".m2ts",
-    ".ts",
-    ".3gp",
-    ".wmv",
-    ".flv",
-    ".ogv",
-)
+from realssa.storage.listing import files_under
+
+SOUNDS = tuple(".wav .flac .ogg .oga .opus .mp3 .m4a .aac .aif .aiff .caf .wma .w64 .amr".split())  # noqa: SIM905
+VIDEOS = tuple(".mp4 .m4v .mov .mkv .webm .avi .mpg .mpeg .mts .m2ts .ts .3gp .wmv .flv .ogv".split())  # noqa: SIM905
 ARRAYS = (".npz", ".npy")
 MEDIA = SOUNDS + VIDEOS + ARRAYS
 
-_CLUTTER = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found")
 _LEVELS_UP = 5
 
 
@@ -51,10 +21,11 @@ class Tree:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.files = dict.fromkeys(_walk(root, "", ()))
+        self.files = dict.fromkeys(files_under(root))
         self._above = "".join(f"/{part}" for part in root.parts[1:][-_LEVELS_UP:]) + "/"
 
     def having(self, suffixes: tuple[str, ...]) -> Iterator[str]:
+        """The files with one of these suffixes, in any letter case."""
         return (file for file in self.files if file.lower().endswith(suffixes))
 
     def match(self, pattern: re.Pattern[str], file: str) -> re.Match[str] | None:
@@ -72,21 +43,10 @@ class Tree:
         return next((up / name for up in (self.root / file).parents[:_LEVELS_UP] if (up / name).exists()), None)
 
     def relative(self, path: Path | str) -> str:
+        """`path` as seen from the root."""
         return Path(os.path.relpath(path, self.root)).as_posix()
 
 
 def without_suffix(file: str) -> str:
+    """`a/b.wav` → `a/b`."""
     return posixpath.splitext(file)[0]
-
-
-def _walk(folder: Path | str, prefix: str, ancestors: tuple[str, ...]) -> Iterator[str]:
-    real = os.path.realpath(folder)
-    if real in ancestors:
-        return
-    with os.scandir(folder) as listing:
-        entries = sorted((each for each in listing if not each.name.startswith(_CLUTTER)), key=lambda each: each.name)
-    for entry in entries:
-        if entry.is_dir():
-            yield from _walk(entry.path, f"{prefix}{entry.name}/", (*ancestors, real))
-        elif entry.is_file() or entry.is_symlink():  # a broken link is reported as unreadable
-            yield prefix + entry.name

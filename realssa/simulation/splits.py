@@ -54,7 +54,8 @@ def share_out(clips: Mapping[str, pa.Table], split_by: SplitBy) -> dict[str, dic
         if not members["train"] and len(official) >= len(SHARES) and not earlier:
             raise RealssaError(
                 f"The {role} corpus has only official test and validation data, which is never trained on. "
-                "Add its training part, or use --no-split to make a test set."
+                "Add its training part, or use --no-split to make a test set. If each speaker has both training "
+                "and test clips, use --split-by clip."
             )
         if not all(members.values()):
             raise shortage(role, "at least 1 in each of three splits", sum(map(len, members.values())))

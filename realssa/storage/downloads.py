@@ -11,6 +11,7 @@ import requests
 from realssa import __version__
 from realssa.errors import RealssaError
 from realssa.storage.disk import require_space
+from realssa.storage.folders import cache_folder
 from realssa.terminal import progress
 
 USER_AGENT = f"realssa/{__version__}"
@@ -20,6 +21,10 @@ _CHUNK_BYTES = 1 << 16
 _PATIENCE_S = 60
 
 
+class DownloadError(RealssaError):
+    """Names the address and the cause. The caller adds the way out."""
+
+
 def download(url: str, file: Path, known_hash: str | None, label: str, room: float = 1) -> Path:
     """Fetch `url` into `file`, unless that is there already and has the checksum, such as `sha256:0a1b…`.
 
@@ -27,17 +32,17 @@ def download(url: str, file: Path, known_hash: str | None, label: str, room: flo
     """
     partial = file.with_name(f"{file.name}.partial")
     file.parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(file.with_name(f"{file.name}.lock")):
+    with filelock.FileLock(cache_folder("locks") / f"{file.name}.lock"):
         if file.exists() and _has_hash(file, known_hash):
             return file
         try:
             _fetch_rest(url, partial, label, room)
         except requests.RequestException as error:
             cause = type(error).__name__ if error.response is None else f"HTTP {error.response.status_code}"
-            raise RealssaError(f"Could not download {url} ({cause}).") from None
+            raise DownloadError(f"Could not download {url} ({cause}).") from None
         if not _has_hash(partial, known_hash):
             partial.unlink()
-            raise RealssaError(f"Discarded {url}: it does not have the checksum {known_hash}.")
+            raise DownloadError(f"Discarded {url}: it does not have the checksum {known_hash}.")
         return partial.replace(file)
 
 

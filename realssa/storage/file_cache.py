@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import math
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -27,7 +28,8 @@ STAMP = pa.binary(16)
 
 _CHECKSUM_BYTES = 32
 _SAVE_EVERY_S = 60
-_THREADS, _TASK_FILES = 8, 64
+_THREADS, _MOST_TASKS = 8, 500
+_ROW_GROUP = 10_000
 
 
 class Signature(NamedTuple):
@@ -37,12 +39,6 @@ class Signature(NamedTuple):
     modified_ns: int
     changed_ns: int
 
-    @property
-    def settled(self) -> bool:
-        """False while a second write could fall in the same tick of the file system's clock, and so pass unseen."""
-        tick_s = 0.02 if self.changed_ns % 10**9 else 2
-        return abs(time.time_ns() - self.changed_ns) > tick_s * 10**9
-
 
 def signature(path: Path | str) -> Signature:
     """The file's size and times."""
@@ -51,10 +47,12 @@ def signature(path: Path | str) -> Signature:
 
 
 def stamp(key: object, paths: Iterable[Path | str]) -> bytes:
-    """Names `key` together with the present state of the files. If one has not settled, no later stamp is equal."""
+    """Names `key` together with the present state of the files. Read them only after this call."""
     signatures = [signature(path) for path in paths]
-    if not all(each.settled for each in signatures):
-        return os.urandom(STAMP.byte_width)
+    for each in signatures:  # a second write within one tick of the file system's clock would pass unseen
+        tick_s = 0.02 if each.changed_ns % 10**9 else 2
+        if abs(age_s := (time.time_ns() - each.changed_ns) / 1e9) < tick_s:
+            time.sleep(tick_s - age_s)
     return hashlib.blake2b(repr((key, signatures)).encode(), digest_size=STAMP.byte_width).digest()
 
 
@@ -109,7 +107,7 @@ def remembered(find: Callable[[Path], Any], paths: Iterable[str], description: s
 
     def read_new(is_new: list[bool]) -> Iterator[pa.Table]:
         new = [file for file, wanted in zip(files, is_new, strict=True) if wanted]
-        size = min(_TASK_FILES, 1 + len(new) // _TASK_FILES**2 * _THREADS)  # a few large files go one at a time
+        size = math.ceil(len(new) / _MOST_TASKS)
         tasks = [new[first : first + size] for first in range(0, len(new), size)]
         pool = ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1))
         try:
@@ -148,8 +146,8 @@ def _write(memory: Path, parts: list[pa.Table], keep: str | None) -> None:
         buffer = pa.BufferOutputStream()
         with pq.ParquetWriter(buffer, parts[0].schema) as writer:
             table = pa.concat_tables(parts)
-            for first in range(0, len(table), 10_000):
-                rows = table.slice(first, 10_000)
+            for first in range(0, len(table), _ROW_GROUP):
+                rows = table.slice(first, _ROW_GROUP)
                 writer.write_table(rows.filter(rows[keep]) if keep else rows)
         content = buffer.getvalue().to_pybytes()
         write_atomically(memory, hashlib.sha256(content).digest() + content)

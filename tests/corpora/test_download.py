@@ -21,6 +21,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         server, wanted = self.server, self.headers["Range"]
         server.asked.append((self.path[1:], wanted))
+        if not self.headers["User-Agent"].startswith("realssa/"):  # as Zenodo does for a library's own
+            return self.send_error(403)
         if (content := server.files.get(self.path[1:])) is None:
             return self.send_error(404)
         start = int(wanted[6:-1]) if wanted and server.ranges else 0
@@ -97,6 +99,18 @@ def test_grid_and_wham_open_as_downloaded(server, tmp_path):
     assert [open_corpus(place, role).layout for role, place in configured_corpora({}).items()] == ["grid", "wham"]
 
 
+def test_grid_is_downloaded_for_a_list_of_speakers(server, tmp_path):
+    server.files = {name: zipped({f"{name[:-4]}/a.txt": name}) for name in OFFERS["grid"].archives}
+    folder = download_corpus("grid", tmp_path, mirror=server.url, speakers=["2, S20 - s22", "02"])
+    assert [name for name, _ in server.asked] == ["alignments.zip", "s2.zip", "s20.zip", "s22.zip"]
+    assert sorted(path.parent.name for path in folder.rglob("a.txt")) == ["alignments", "s2", "s20", "s22"]
+    for bad in ("21", "0-3", "30-35", "5-2", "ann", " "):
+        with pytest.raises(RealssaError, match="Give a list like"):
+            download_corpus("grid", tmp_path, mirror=server.url, speakers=[bad])
+    with pytest.raises(RealssaError, match="not published by speaker"):
+        download_corpus("wham", tmp_path, mirror=server.url, speakers=["1"])
+
+
 @pytest.mark.parametrize("ranges", [True, False])
 def test_a_broken_connection_is_resumed(server, tmp_path, ranges):
     server.files["master.zip"], server.cut_at, server.ranges = zipped({"a.wav": sound(seconds=9)}), 140_000, ranges
@@ -134,7 +148,7 @@ def test_a_run_killed_while_unpacking_goes_on(server, tmp_path):
 def test_a_wrong_checksum_unpacks_nothing(server, monkeypatch, tmp_path):
     serve_librispeech(server, monkeypatch, "dev-clean", "a.flac")
     monkeypatch.setitem(OFFERS["librispeech"].archives, "dev-clean.tar.gz", "0" * 32)
-    with pytest.raises(RealssaError, match="MD5"):
+    with pytest.raises(RealssaError, match="checksum md5:0000"):
         download_corpus("librispeech", tmp_path, ["dev-clean"], server.url)
     assert {path.name for path in (tmp_path / "librispeech").iterdir()} <= {".lock"}
 

@@ -82,8 +82,9 @@ def shard(path, members):
             tar.addfile(header, io.BytesIO(content))
 
 
-def sim_members(key, mixture, target, mouth):
+def sim_members(key, mixture, target, mouth, clip="0VJqrlH9cdI/50001"):
     record = {
+        "target": f"/data/lrs3/trainval/{clip}.mp4",
         "room": {"dimensions": [5, 4, 3], "mic_center": [2, 2, 1.5], "t60": 0.45},
         "target_position": {"start": [1, 1, 1], "end": [1, 1, 1], "moving": False},
         "components": [
@@ -101,6 +102,13 @@ def sim_members(key, mixture, target, mouth):
     }
 
 
+SIM_CLIPS = [  # four in train, two in val, four in test
+    *("0VJqrlH9cdI/00001", "0VJqrlH9cdI/00002", "t2gbcVaZ448/00004", "aB3_1_2-xyz/50001"),
+    *("valvalval01/00001", "valvalval01/00002"),
+    *("0VJqrlH9cdI/00001", "t2gbcVaZ448/00004", "aB3_1_2-xyz/50002", "testtest-01/00001"),
+]
+
+
 def sim(root, sizes=(("train", 2), ("validation", 1), ("test", 2)), per_shard=2):
     rng, truth = np.random.default_rng(1), {}
     for split, shards in sizes:
@@ -114,7 +122,7 @@ def sim(root, sizes=(("train", 2), ("validation", 1), ("test", 2)), per_shard=2)
                     "target": target,
                     "mouth": lips(rng, frames),
                 }
-                members |= sim_members(key, **truth[key])
+                members |= sim_members(key, **truth[key], clip=SIM_CLIPS[(len(truth) - 1) % len(SIM_CLIPS)])
             shard(root / split / f"{split}-{number:06d}.tar", members)
     return truth
 
@@ -143,10 +151,22 @@ def two_mix(root, utterances=LRS2, gains=(0.53084, -0.53084), splits=("tr", "cv"
     return truth
 
 
+def real_line(key, recording, speaker, part, text):
+    return {
+        "inference_id": key,
+        "recording_key": recording,
+        "speaker_id": speaker,
+        "part_order": part,
+        "recording_reference_text": text,
+        "recording_reference_file": f"references/{speaker}.wav",
+        "mouthroi": f"mouth/{key}.npz",
+    }
+
+
 REAL = [
-    {"id": "small_indoor/study_room/2-3", "speaker_id": "p2", "part_order": 1, "transcript": "one two three four"},
-    {"id": "small_indoor/study_room/2-10", "speaker_id": "p2", "part_order": 2, "transcript": "one two three four"},
-    {"id": "outdoor/street/2-3", "speaker_id": "p7", "part_order": 1, "transcript": "five six"},
+    real_line("small_indoor/study_room/2-3", "small_indoor/study_room/2", "p2", 1, "one two three four"),
+    real_line("small_indoor/study_room/2-10", "small_indoor/study_room/2", "p2", 2, "one two three four"),
+    real_line("outdoor/street/2-3", "outdoor/street/2", "p7", 1, "five six"),
 ]
 
 
@@ -156,7 +176,7 @@ def real(root, records=REAL):
     for speaker, sound in voices.items():
         put(root / "references" / f"{speaker}.wav", wav(sound))
     for record in records:
-        stereo, mouth, key = voice(rng, 2, 25600), lips(rng, 40), record["id"]
+        stereo, mouth, key = voice(rng, 2, 25600), lips(rng, 40), record["inference_id"]
         put(root / "audio/inference" / f"{key}.wav", wav(stereo))
         put(root / "mouth" / f"{key}.npz", npz(mouth))
         put(root / "faces" / f"{key}.mp4", b"not needed")

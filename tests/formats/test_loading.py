@@ -10,7 +10,6 @@ import pytest
 
 import realssa
 from realssa import RealssaError
-from realssa.datasets.foreign import memo
 from tests.formats import builders as b
 
 KINDS = {
@@ -39,8 +38,7 @@ def change_one_bit(path):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_fingerprint_follows_content_and_not_location(sets, tmp_path, kind, monkeypatch):
-    monkeypatch.setattr(memo, "SETTLED_S", 0)
+def test_the_fingerprint_follows_content_and_not_location(sets, tmp_path, kind):
     copy = shutil.copytree(sets / kind, tmp_path / "another name")
     assert realssa.load(copy).fingerprint == realssa.load(sets / kind).fingerprint
     change_one_bit(min(copy.glob(KINDS[kind][1])))
@@ -53,26 +51,10 @@ def test_mouth_keys_are_equal_for_equal_frames_only(sets):
     assert len(frames) == len({key for key, _ in frames}) < len(examples)
 
 
-def test_only_changed_files_are_read_again_and_a_failed_run_resumes(tmp_path, monkeypatch):
-    paths, read = [str(b.put(tmp_path / name, name)) for name in "abc"], []
-
-    def content(path):
-        read.append(path.name)
-        return path.read_text() if path.read_text() != "bad" else 1 / 0
-
-    def run():
-        read.clear()
-        return list(memo.remembered(content, paths, "").values()), sorted(read)
-
-    monkeypatch.setattr(memo, "_TASK_BYTES", 1)
-    monkeypatch.setattr(memo, "SETTLED_S", 3600)
-    assert run() == run() == (list("abc"), list("abc"))  # too young to remember
-    monkeypatch.setattr(memo, "SETTLED_S", -1)
-    b.put(tmp_path / "c", "bad")
-    with pytest.raises(ZeroDivisionError):
-        run()
-    b.put(tmp_path / "c", "new!")
-    assert run() == (["a", "b", "new!"], ["c"]) and run()[1] == []
+def test_sets_have_readable_names_wherever_they_are_entered(sets):
+    names = [realssa.load(sets / place).name for place in (*KINDS, "sim/test", "two_mix/audio/wav16k/min/tt")]
+    assert names[:5] == ["RealSSA-Sim", "RealSSA-Real", "LRS2-2Mix", "videos", "ClearerVoice-clearervoice-2mix"]
+    assert names[5:] == ["RealSSA-Sim", "LRS2-2Mix"]
 
 
 @pytest.mark.parametrize("mark", ["card.json", "manifest.parquet", ".unfinished"])

@@ -30,6 +30,8 @@ def test_sim_gives_four_channels_grey_lips_and_its_conditions(sim, capsys):
     row = test.table.iloc[0]
     assert (row.scene, row.rt60_s, row.n_near, row.n_far, row.n_events) == ("large_public", 0.45, 2, 1, 0)
     assert list(row.near_sir_db) == [9.98, 14.63] and test[0].text == f"WORDS OF {row.id}"
+    assert list(test.table.target_speaker) == ["0VJqrlH9cdI", "t2gbcVaZ448", "aB3_1_2-xyz", "testtest-01"]
+    assert (test.name, test.microphones, test.splits_overlap_as_published) == ("RealSSA-Sim", 4, True)
     assert "published set has 9,169" in capsys.readouterr().err
     with pytest.raises(RealssaError, match="no near stem"):
         _ = test[0].near
@@ -93,26 +95,39 @@ def test_real_averages_channels_and_orders_the_parts_of_a_recording(tmp_path):
         _ = data[0].target
 
 
-def test_real_metadata_may_use_paths_and_other_keys(tmp_path):
+def test_real_metadata_may_have_the_authors_paths_and_a_text_file_as_reference(tmp_path):
     truth = b.real(tmp_path)
     lines = [
-        {
-            "sample": {"audio": f"audio/inference/{r['id']}.wav", "enrol": f"references/{r['speaker_id']}.wav"},
-            "Recording_ID": r["id"][:5],
-            "part_order": str(r["part_order"]),
-            "full_text": r["transcript"] if r["part_order"] == 1 else None,
-        }
-        for r in b.REAL
+        line
+        | {"mouthroi": f"/home/them/{line['mouthroi']}", "recording_reference_file": "said.txt"}
+        | {"part_order": str(line["part_order"]), "text": "a decoy", "id": 7}
+        for line in b.REAL
     ]
     b.put(tmp_path / "metadata.jsonl", "\ufeff" + "\r\n\r\n".join(map(json.dumps, lines)))
     data = realssa.load(tmp_path)
     b.assert_holds(data, truth)
-    assert data.table["recording"].nunique() == 2 and {e.text for e in data} == {"one two three four", "five six", ""}
+    assert data.table["recording"].nunique() == 2 and {e.text for e in data} == {"one two three four", "five six"}
 
 
 def test_one_script_read_twice_is_two_recordings(tmp_path):
-    b.real(tmp_path, [b.REAL[0] | {"id": f"a/b/{n}", "part_order": part} for n, part in enumerate((1, 2, 1, 2))])
-    assert [e.recording for e in realssa.load(tmp_path)] == [("a/b/0", 1), ("a/b/0", 2), ("a/b/2", 1), ("a/b/2", 2)]
+    parts = [("x", 1), ("y", 1), ("y", 2), ("x", 2)]
+    b.real(tmp_path, [b.real_line(f"a/b/{n}", key, "p2", part, "same") for n, (key, part) in enumerate(parts)])
+    assert [e.recording for e in realssa.load(tmp_path)] == [("a/b/0", 1), ("a/b/1", 1), ("a/b/1", 2), ("a/b/0", 2)]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"recording_key": None}, "line 2, has no recording_key"),
+        ({"part_order": "second"}, "line 2, has a part_order that is not"),
+        ({"part_order": 1}, "repeats a part_order"),
+        ({"recording_reference_file": "references/p9.wav"}, "p9.wav, which is missing"),
+    ],
+)
+def test_bad_real_metadata_is_refused(tmp_path, change, message):
+    b.real(tmp_path, [b.REAL[0], b.REAL[1] | change])
+    with pytest.raises(RealssaError, match=message):
+        realssa.load(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from realssa.corpora.corpus import Role
+from realssa.corpora.split_names import SplitFolders
 from realssa.corpora.tree import MEDIA, Tree
 from realssa.errors import RealssaError
 from realssa.storage.text import read_text
@@ -34,6 +35,8 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
+    """How one corpus names and arranges its files."""
+
     name: str
     pattern: re.Pattern[str]  # searched for in a file's path
     entries: Callable[[Tree, Matches, Role], Iterable[Entry]]
@@ -44,6 +47,7 @@ class Layout:
     mounts: Callable[[Tree], tuple[tuple[str, Path], ...]] = lambda _: ()
 
     def fits(self, tree: Tree, files: Iterable[str]) -> bool:
+        """Whether most of `files` are named in this layout's way."""
         candidates = list(self._candidates(tree, files))
         fitting = [file for file in candidates if tree.match(self.pattern, file)]
         return len(fitting) > len(candidates) / 2 and not (
@@ -51,6 +55,7 @@ class Layout:
         )
 
     def list_entries(self, tree: Tree, role: Role) -> Iterator[Entry]:
+        """Every clip. One that the layout puts in no split takes that of its folder."""
         strays = []
 
         def matches() -> Matches:
@@ -60,7 +65,9 @@ class Layout:
                 else:
                     strays.append(file)
 
-        yield from self.entries(tree, matches(), role)
+        folders = SplitFolders(self._candidates(tree, tree.files))
+        for entry in self.entries(tree, matches(), role):
+            yield entry if entry.split else entry._replace(split=folders.locate(entry.audio)[0])
         yield from (Entry(file, reason=f"is not named like the rest of this {self.name} corpus") for file in strays)
 
     def _candidates(self, tree: Tree, files: Iterable[str]) -> Iterator[str]:

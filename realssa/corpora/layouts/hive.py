@@ -3,12 +3,10 @@
 Segments recur across mixtures, so each is listed once. All segments of one recording share a group.
 """
 
-import hashlib
 import json
 import posixpath
 import re
-import tarfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +17,12 @@ import pyarrow.parquet as pq
 from realssa.corpora.corpus import Role
 from realssa.corpora.layouts.base import Entry, Layout, Matches
 from realssa.corpora.layouts.labels import label_fault
-from realssa.corpora.locators import locator, signature
+from realssa.corpora.locators import locator
 from realssa.corpora.split_names import SPLIT_NAMES
-from realssa.corpora.store import CACHE_FORMAT
 from realssa.corpora.tree import Tree
 from realssa.errors import RealssaError
-from realssa.storage.atomic import atomic_path
-from realssa.storage.folders import cache_folder
+from realssa.storage.file_cache import remembered_table
+from realssa.storage.tars import member_spans, read_span
 from realssa.storage.text import read_text
 
 _PATHS = "dataset_paths.json"
@@ -34,15 +31,15 @@ _STEM = re.compile(r"(?P<mixture>.+)\.s(?P<number>[1-9])\.wav$")
 _SEGMENT = pa.schema(
     {"path": pa.string(), "chunk_start_second": pa.float64(), "chunk_end_second": pa.float64(), "label": pa.string()}
 )
-_MEMBER = pa.schema([*_SEGMENT, ("name", pa.string()), ("bytes", pa.string())])
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, tarfile.TarError, pa.ArrowException)
+_ARCHIVED = pa.schema([*_SEGMENT, ("name", pa.string()), ("bytes", pa.string())])
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, pa.ArrowException)
 
 
 def _archives(tree: Tree, matches: Matches, role: Role) -> Iterator[Entry]:
     seen: set[tuple[Any, ...]] = set()
     for file, match in matches:
         try:
-            members = _remembered(tree.root / file, _list_archive)
+            members = remembered_table(_list_archive, tree.root / file)
         except _MALFORMED:
             yield Entry(match["key"][1:], reason="is unreadable (not a whole Hive archive)")
             continue
@@ -67,7 +64,7 @@ def _recipes(tree: Tree, matches: Matches, role: Role) -> Iterator[Entry]:
     seen: set[tuple[Any, ...]] = set()
     for file, match in matches:
         try:
-            segments = _remembered(tree.root / file, _list_segments)
+            segments = remembered_table(_list_segments, tree.root / file)
         except _MALFORMED:
             raise RealssaError(f"{tree.root / file} is not a whole Hive metadata file. Download it again.") from None
         for source in _unseen((row for batch in segments.to_batches(10_000) for row in batch.to_pylist()), seen):
@@ -101,16 +98,13 @@ def _source(record: dict[str, Any], number: int) -> dict[str, Any]:
 
 
 def _list_archive(path: Path) -> pa.Table:
-    with tarfile.open(path, "r:") as archive:
-        members = {member.name: member for member in archive if member.isfile()}
-        rows = []
-        for name, member in sorted(members.items()):
-            if (stem := _STEM.match(name)) and not posixpath.basename(name).startswith("."):
-                record = members.get(f"{stem['mixture']}.json")
-                file = archive.extractfile(record) if record else None
-                source = _source(json.load(file), int(stem["number"])) if file else {}
-                rows.append(source | {"name": posixpath.basename(name), "bytes": f"{member.offset_data}:{member.size}"})
-    return pa.Table.from_pylist(rows, _MEMBER)
+    spans, rows = member_spans(path), []
+    for name, (offset, size) in sorted(spans.items()):
+        if (stem := _STEM.match(name)) and not posixpath.basename(name).startswith("."):
+            record = spans.get(f"{stem['mixture']}.json")
+            source = _source(json.loads(read_span(path, *record)), int(stem["number"])) if record else {}
+            rows.append(source | {"name": posixpath.basename(name), "bytes": f"{offset}:{size}"})
+    return pa.Table.from_pylist(rows, _ARCHIVED)
 
 
 def _list_segments(path: Path) -> pa.Table:
@@ -133,16 +127,6 @@ def _flattened(sources: pa.Array) -> pa.Table:
 def _distinct(tables: list[pa.Table]) -> pa.Table:
     distinct = pa.concat_tables(tables).drop_null().group_by(_SEGMENT.names).aggregate([])
     return distinct.sort_by([(name, "ascending") for name in _SEGMENT.names])
-
-
-def _remembered(path: Path, lister: Callable[[Path], pa.Table]) -> pa.Table:
-    """`lister(path)`, kept in the cache until the file changes."""
-    name = hashlib.sha256(repr((path, signature(path))).encode()).hexdigest()[:24]
-    memory = cache_folder(CACHE_FORMAT) / "hive" / f"{name}.parquet"
-    if not memory.exists():
-        with atomic_path(memory) as temporary:
-            pq.write_table(lister(path), temporary)
-    return pq.ParquetFile(memory).read()
 
 
 def _source_folders(tree: Tree) -> tuple[tuple[str, Path], ...]:

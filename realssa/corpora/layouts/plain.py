@@ -1,12 +1,13 @@
 """Any folder of videos or sounds: `[train|val|test/]<speaker or label>/.../<clip>`."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 
 from realssa.corpora.corpus import Role
 from realssa.corpora.layouts.base import Entry, Layout, Matches
-from realssa.corpora.split_names import SPLIT_NAMES
-from realssa.corpora.tree import ARRAYS, SOUNDS, VIDEOS, Tree, without_suffix
+from realssa.corpora.split_names import SplitFolders
+from realssa.corpora.tree import ARRAYS, SOUNDS, VIDEOS, Tree
 
 
 def clip_entry(tree: Tree, file: str) -> Entry | None:
@@ -24,14 +25,14 @@ def clip_entry(tree: Tree, file: str) -> Entry | None:
 
 def _entries(tree: Tree, matches: Matches, role: Role) -> Iterator[Entry]:
     files = [file for file, _ in matches]
-    tops = {file.partition("/")[0].lower() for file in files}
-    has_splits = len(tops) > 1 and tops <= SPLIT_NAMES.keys()
+    splits, spellings = SplitFolders(files), dict[str, str]()
     for file in files:
         if entry := clip_entry(tree, file):
-            folders = file.split("/")[:-1]
-            split = SPLIT_NAMES[folders.pop(0).lower()] if has_splits else ""
-            name = folders[0] if folders else ""
-            yield entry._replace(speaker=name, label=name, split=split, group=without_suffix(file))
+            _, folders = splits.locate(file)
+            name = unicodedata.normalize("NFC", folders[0].strip()) if folders else ""
+            name = spellings.setdefault(name.casefold(), name)  # Ann and ann are one person
+            reason = "lies outside the folders of the splits" if splits.is_stray(file) else entry.reason
+            yield entry._replace(speaker=name, label=name, reason=reason)
 
 
 PLAIN = Layout("folder", re.compile("$"), _entries)

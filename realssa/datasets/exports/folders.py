@@ -5,8 +5,7 @@ import io
 import json
 from pathlib import Path
 
-from realssa.datasets.exports.format import Files, Format, as_loose_files
-from realssa.datasets.exports.items import Facts, Item
+from realssa.datasets.exports.items import ExportedItem, ExportFormat, Facts, NamedContents, as_loose_files
 from realssa.storage.text import as_text_cell
 
 
@@ -18,12 +17,12 @@ def mouth_path(facts: Facts) -> str:
     return f"{facts['split']}/mouth/{facts['key']}.npy"
 
 
-def item_files(item: Item) -> Files:
+def item_files(item: ExportedItem) -> NamedContents:
     yield from ((sound_path(item.facts, stem), content) for stem, content in item.flac_files().items())
     yield mouth_path(item.facts), item.mouth_file()
 
 
-def split_lists(out: Path, split: str, items: list[Facts]) -> Files:
+def split_lists(out: Path, split: str, items: list[Facts]) -> NamedContents:
     table = io.StringIO()
     writer = csv.DictWriter(table, list(dict.fromkeys(column for facts in items for column in facts)))
     writer.writeheader()
@@ -37,4 +36,4 @@ def _cell(value: object) -> object:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list) else as_text_cell(value)
 
 
-FORMAT = Format(item_files, split_lists, as_loose_files)
+FORMAT = ExportFormat(item_files, split_lists, as_loose_files)

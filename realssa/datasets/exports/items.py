@@ -1,11 +1,11 @@
-"""An example as an export sees it: a safe file name, its facts, and its signals as FLAC or as samples."""
+"""What an export format is, and an example as it sees one: a safe file name, its facts and its signals."""
 
 import hashlib
 import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,13 +20,15 @@ from realssa.datasets.writing import STORED, is_silent
 from realssa.units import Audio
 
 Facts = dict[str, Any]
+NamedContents = Iterator[tuple[str, bytes]]
+"""Files, by their paths in the export."""
 
 _LONGEST_KEY = 180  # bytes; file systems allow 255
 _HIGHEST = (FULL_SCALE - 1) / FULL_SCALE
 
 
 @dataclass
-class Item:
+class ExportedItem:
     """`facts` is the item's row of the table, with `key`, the name of its files. It is plain JSON."""
 
     example: Example
@@ -62,7 +64,31 @@ class Item:
         return file.getvalue()
 
 
-class Items:
+@dataclass(frozen=True)
+class ExportFormat:
+    """How one format lays out items and lists them."""
+
+    files: Callable[[ExportedItem], NamedContents]
+    """An item's files, by their paths in the export. It may add to the item's facts, for `lists`."""
+    lists: Callable[[Path, str, list[Facts]], NamedContents]
+    """A split's index files, given the output folder, the split and its items' facts."""
+    pack: Callable[[Path, str, Iterable[tuple[str, bytes]]], None]
+    """Stores the files of one part, given the folder and the part's name."""
+    joined: str | None = None
+    """A list for the whole set: the splits' lists, end to end."""
+    absolute_paths: bool = False
+    stems: tuple[str, ...] = ()
+    """If it takes only some stems: those, with the target among them."""
+
+
+def as_loose_files(folder: Path, part: str, files: Iterable[tuple[str, bytes]]) -> None:
+    """Pack a part as one file for each of `files`."""
+    for name, content in files:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+class ExportedItems:
     """A data set's items, made on demand."""
 
     def __init__(self, dataset: Dataset, stems: tuple[str, ...], out: Path) -> None:
@@ -71,21 +97,23 @@ class Items:
         self._keys = safe_keys(table["id"].tolist(), table["split"].tolist())
         self._parts = Counter(table.get("recording", ()))
 
-    def at(self, indices: range) -> Iterator[Item]:
+    def at(self, indices: range) -> Iterator[ExportedItem]:
         rows = json.loads(self._dataset.table.iloc[indices].to_json(orient="records", double_precision=15))
         for index, row in zip(indices, rows, strict=True):
             example = self._dataset[index]
             facts = {"key": self._keys[index], **row}
             if example.recording and self._parts[example.recording[0]] > 1:  # these words are not this segment's alone
                 facts |= {"text": "", "recording_text": example.text}
-            yield Item(example, facts, self._stems, self._out)
+            yield ExportedItem(example, facts, self._stems, self._out)
 
 
 def stems_of(dataset: Dataset) -> tuple[str, ...]:
     """Those that the set stores. If it stores none, those that training needs."""
     if isinstance(dataset, SimulatedSet):
         return STORED[dataset.card.stems] or STORED["train"]
-    return ("mixture", "target" if dataset.has_reference else "enrolment", *["near"] * dataset.has_near)
+    if not dataset.has_reference:
+        return "mixture", "enrolment"
+    return ("mixture", "target", "near") if dataset.has_near else ("mixture", "target")
 
 
 def safe_keys(ids: list[str], splits: list[str]) -> list[str]:

@@ -9,14 +9,13 @@ from typing import Any
 import soundfile
 
 from realssa.datasets.exports.folders import mouth_path, sound_path
-from realssa.datasets.exports.format import Files, Format, as_loose_files
-from realssa.datasets.exports.items import Facts, Item
+from realssa.datasets.exports.items import ExportedItem, ExportFormat, Facts, NamedContents, as_loose_files
 from realssa.units import FRAME_RATE, SAMPLE_RATE
 
 _NOT_CUSTOM = ("key", "id", "text", "recording", "sounds", "mouth_shape")
 
 
-def item_files(item: Item) -> Files:
+def item_files(item: ExportedItem) -> NamedContents:
     item.facts |= {"sounds": {}, "mouth_shape": item.example.mouth.shape}
     for stem, content in item.flac_files().items():
         with soundfile.SoundFile(io.BytesIO(content)) as file:
@@ -25,7 +24,7 @@ def item_files(item: Item) -> Files:
     yield mouth_path(item.facts), item.mouth_file()
 
 
-def split_lists(out: Path, split: str, items: list[Facts]) -> Files:
+def split_lists(out: Path, split: str, items: list[Facts]) -> NamedContents:
     lines = "".join(json.dumps(_cut(out, facts)) + "\n" for facts in items)
     yield f"cuts_{split}.jsonl.gz", gzip.compress(lines.encode(), 1, mtime=0)
 
@@ -71,4 +70,4 @@ def _recording(out: Path, facts: Facts, stem: str) -> dict[str, Any]:
     }
 
 
-FORMAT = Format(item_files, split_lists, as_loose_files, joined="cuts.jsonl.gz", absolute_paths=True)
+FORMAT = ExportFormat(item_files, split_lists, as_loose_files, joined="cuts.jsonl.gz", absolute_paths=True)

@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from realssa.datasets.exports.format import Files, Format, as_loose_files
-from realssa.datasets.exports.items import Facts, Item
+from realssa.datasets.exports.items import ExportedItem, ExportFormat, Facts, NamedContents, as_loose_files
 from realssa.datasets.shards import to_pcm
 from realssa.units import SAMPLE_RATE, Audio, Mouth
 
@@ -16,7 +15,7 @@ _SPLITS = {"train": "tr", "val": "cv", "test": "tt"}
 _FOLDERS = {"mixture": "mix", "target": "target"}
 
 
-def item_files(item: Item) -> Files:
+def item_files(item: ExportedItem) -> NamedContents:
     facts, folder = item.facts, _SPLITS[item.facts["split"]]
     facts["near_files"] = []
     for stem, signal in item.signals().items():
@@ -36,7 +35,7 @@ def item_files(item: Item) -> Files:
     yield f"{folder}/mix/{item.key}_meta.json", json.dumps(record).encode()
 
 
-def split_lists(out: Path, split: str, items: list[Facts]) -> Files:
+def split_lists(out: Path, split: str, items: list[Facts]) -> NamedContents:
     """Three lists that match by position. In `near.json`, the mixture's own path stands for no near talker."""
     folder = out / _SPLITS[split]
     lists: dict[str, list[object]] = {"mix": [], "target": [], "near": []}
@@ -65,4 +64,4 @@ def _rgb_tensor(mouth: Mouth) -> bytes:
     return file.getvalue()
 
 
-FORMAT = Format(item_files, split_lists, as_loose_files, absolute_paths=True, stems=("mixture", "target", "near"))
+FORMAT = ExportFormat(item_files, split_lists, as_loose_files, absolute_paths=True, stems=("mixture", "target", "near"))

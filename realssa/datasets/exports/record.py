@@ -11,6 +11,8 @@ FormatName = Literal["folders", "look2hear", "lhotse", "webdataset"]
 
 
 class Export(Strict):
+    """All that decides an export's bytes."""
+
     format_version: int = 1
     format: FormatName
     fingerprint: str
@@ -23,10 +25,13 @@ class Export(Strict):
     """The output folder, in the formats whose lists hold absolute paths."""
 
 
-class Finished(Export):
+class FinishedExport(Export):
+    """With the number of files written, and their size."""
+
     files: int
     bytes: int
 
 
 def is_export(folder: Path) -> bool:
+    """Whether `realssa export` has written to `folder`."""
     return (folder / RECORD).is_file() or (folder / WORK).is_dir()

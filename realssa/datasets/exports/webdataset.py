@@ -4,12 +4,11 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from realssa.datasets.exports.format import Files, Format
-from realssa.datasets.exports.items import Item
+from realssa.datasets.exports.items import ExportedItem, ExportFormat, NamedContents
 from realssa.datasets.shards import ShardWriter
 
 
-def item_files(item: Item) -> Files:
+def item_files(item: ExportedItem) -> NamedContents:
     yield f"{item.key}.json", json.dumps(item.facts).encode()
     yield from ((f"{item.key}.{stem}.flac", content) for stem, content in item.flac_files().items())
     yield f"{item.key}.mouth.npy", item.mouth_file()
@@ -24,4 +23,4 @@ def as_shard(folder: Path, part: str, files: Iterable[tuple[str, bytes]]) -> Non
             tar.put(key, suffix, content)
 
 
-FORMAT = Format(item_files, lambda out, split, items: iter(()), as_shard)
+FORMAT = ExportFormat(item_files, lambda out, split, items: iter(()), as_shard)

@@ -19,7 +19,9 @@ _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
 _FIELDS = 4  # for each speaker: corpus folder, person, utterance, gain
 
 
-class Talker(NamedTuple):
+class ListedTalker(NamedTuple):
+    """One speaker of a line."""
+
     path: str
     """Under the audio root and the video root, without a suffix."""
     person: str
@@ -27,9 +29,11 @@ class Talker(NamedTuple):
 
 
 class Line(NamedTuple):
+    """One mixture. The first talker is the target."""
+
     number: int
     split: str
-    talkers: list[Talker]
+    talkers: list[ListedTalker]
     duration_s: float
 
 
@@ -90,13 +94,13 @@ def _line(number: int, cells: list[str]) -> Line:
     return Line(number, SPLIT_NAMES[cells[0].lower()], talkers, duration_s)
 
 
-def _talker(folder: str, person: str, utterance: str, gain: str) -> Talker:
+def _talker(folder: str, person: str, utterance: str, gain: str) -> ListedTalker:
     if utterance.isdecimal():
         utterance = utterance.zfill(5)  # a spreadsheet reads LRS's 00012 as 12
     path = f"{folder}/{person}/{utterance}".replace("\\", "/")
     if not {"", ".."}.isdisjoint(path.split("/")):
         raise ValueError(f"{path!r} is not a path inside the corpus")
-    return Talker(path, person, _number(gain, "gain", -LOUDEST_DB, LOUDEST_DB))
+    return ListedTalker(path, person, _number(gain, "gain", -LOUDEST_DB, LOUDEST_DB))
 
 
 def _numbers(cells: list[str]) -> list[float]:

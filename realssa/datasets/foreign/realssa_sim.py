@@ -2,30 +2,35 @@
 
 import functools
 import re
-import tarfile
 from collections import defaultdict
-from pathlib import Path
+from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from realssa.corpora.split_names import SPLIT_NAMES
 from realssa.datasets.foreign.base import ForeignExample, Listing, Row, remark_on_size
-from realssa.datasets.foreign.folders import by_stem
-from realssa.datasets.foreign.memo import remembered
-from realssa.datasets.foreign.metadata import TEXT_KEYS, flattened, named, parse_object, strings
-from realssa.datasets.foreign.sounds import count_samples, read_channels
+from realssa.datasets.foreign.files import by_stem, count_samples, parse_object, read_channels, text_of
 from realssa.errors import RealssaError
-from realssa.media.containers import Member, Source
+from realssa.media.containers import ArchivedFile, MediaFile
 from realssa.media.mouth_arrays import ARRAY_SUFFIXES
+from realssa.storage.file_cache import remembered
+from realssa.storage.tars import member_spans, read_span
 from realssa.units import Audio
 
+NAME = "RealSSA-Sim"
 SHARD = re.compile(rf"({'|'.join(SPLIT_NAMES)})-\d+\.tar", re.IGNORECASE)
 
 _MEMBERS = {"mixture": "mix.wav", "target": "target.wav", "mouth": "mouths.pt", "record": "json"}
 _SCENES = ("small_meeting", "medium_indoor", "large_public", "outdoor")
+_TRANSCRIPT = re.compile(r"(^|_)(transcript(ion)?|text)$", re.IGNORECASE)
 _PUBLISHED = {"train": 100_826, "val": 9_133, "test": 9_169}
 
 
 class UnpackedSimExample(ForeignExample):
+    """`_sounds` are the mixture and the target."""
+
+    splits_overlap_as_published = True
+
     def read_stem(self, name: str) -> Audio:
         if name not in ("mixture", "target"):
             return super().read_stem(name)
@@ -33,21 +38,23 @@ class UnpackedSimExample(ForeignExample):
         channels = self._whole(read_channels(source), source)
         return channels[0] if len(channels) == 1 else channels
 
-    def _sound(self, name: str) -> Source:
-        return Path(self._row["_sounds"][name == "target"])
+    def _sound(self, name: str) -> MediaFile:
+        mixture, target = self._row["_sounds"]
+        return Path(target if name == "target" else mixture)
 
 
 class SimExample(UnpackedSimExample):
     """`_sounds` is the shard, and `_spans` gives each member's offset and size in it."""
 
-    def _sound(self, name: str) -> Source:
+    def _sound(self, name: str) -> MediaFile:
         return _member(Path(self._row["_sounds"][0]), f"{self.id}.{_MEMBERS[name]}", self._row["_spans"][name])
 
-    def _face(self) -> Source:
+    def _face(self) -> MediaFile:
         return self._sound("mouth")
 
 
-def listing(name: str, shards: list[Path]) -> Listing:
+def listing(shards: list[Path], name: str = NAME) -> Listing:
+    """The set that these shards make up."""
     by_split = defaultdict(list)
     for shard in shards:
         by_split[SPLIT_NAMES[shard.name.rpartition("-")[0].lower()]].append(str(shard))
@@ -61,13 +68,13 @@ def unpacked_listing(name: str, folders: dict[str, Path]) -> Listing:
 
 
 def _shard_rows(name: str, split: str, shards: list[str]) -> list[Row]:
-    indexes = remembered(index_shard, shards, f"Indexing {name}, {split}")
+    indexes = remembered(_index_shard, shards, f"Indexing {name}, {split}")
     rows = [row | {"_sounds": [shard], "_faces": []} for shard, index in indexes.items() for row in index]
     remark_on_size(name, split, len(rows), _PUBLISHED[split])
     return rows
 
 
-def index_shard(shard: Path) -> list[Row]:
+def _index_shard(shard: Path) -> list[Row]:
     rows = []
     for key, members in _spans(shard).items():
         if missing := [suffix for suffix in _MEMBERS.values() if suffix not in members]:
@@ -79,28 +86,20 @@ def index_shard(shard: Path) -> list[Row]:
     return rows
 
 
-def _spans(shard: Path) -> dict[str, dict[str, list[int]]]:
+def _spans(shard: Path) -> dict[str, dict[str, tuple[int, int]]]:
     """Id → suffix → offset and size."""
-    spans: dict[str, dict[str, list[int]]] = defaultdict(dict)
-    try:
-        with tarfile.open(shard, "r:") as tar:
-            for member in tar:
-                key, _, suffix = member.name.rpartition("/")[2].partition(".")
-                if member.isfile() and key:
-                    spans[key][suffix] = [member.offset_data, member.size]
-            tar.fileobj.seek(tar.offset)
-            whole = tar.fileobj.read(tarfile.BLOCKSIZE) == bytes(tarfile.BLOCKSIZE)
-    except tarfile.TarError:
-        whole = False
-    if not (whole and spans):
-        raise RealssaError(f"{shard} is cut short, or is not a tar file. Download it again.")
+    spans: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
+    for name, span in member_spans(shard).items():
+        key, _, suffix = name.rpartition("/")[2].partition(".")
+        if key:
+            spans[key][suffix] = span
+    if not spans:
+        raise RealssaError(f"{shard} holds no files. Download it again.")
     return spans
 
 
-def _member(shard: Path, name: str, span: list[int]) -> Member:
-    with shard.open("rb", buffering=0) as file:
-        file.seek(span[0])
-        return Member(f"{shard}: {name}", file.read(span[1]))
+def _member(shard: Path, name: str, span: Sequence[int]) -> ArchivedFile:
+    return ArchivedFile(f"{shard}: {name}", read_span(shard, *span))
 
 
 def _folder_rows(folder: Path) -> list[Row]:
@@ -108,7 +107,7 @@ def _folder_rows(folder: Path) -> list[Row]:
     mouths = by_stem(folder, "mouths", ARRAY_SUFFIXES[::-1])
     lengths = remembered(count_samples, mixtures.values(), f"Indexing {folder}")
     records = {key: f"{path.rpartition('.')[0]}_meta.json" for key, path in mixtures.items()}
-    conditions = remembered(read_conditions, records.values(), f"Indexing {folder}")
+    conditions = remembered(_read_conditions, records.values(), f"Indexing {folder}")
     return [
         {"id": key, "samples": lengths[path], **conditions[records[key]]}
         | {"_sounds": [path, targets[key]], "_faces": [mouths[key]]}
@@ -116,13 +115,16 @@ def _folder_rows(folder: Path) -> list[Row]:
     ]
 
 
-def read_conditions(path: Path) -> Row:
+def _read_conditions(path: Path) -> Row:
     return _conditions(path.read_bytes(), path)
 
 
 def _conditions(content: bytes, origin: object) -> Row:
-    """The release names no speakers."""
-    record = flattened(parse_object(content, origin))
+    """The talk of the target's LRS3 clip stands for its speaker. The keys for scene and transcript are unpublished."""
+    record = parse_object(content, origin)
+    clip, room = PureWindowsPath(text_of(record, "target")), record.get("room")  # splits on both kinds of slash
+    room = room if isinstance(room, dict) else {}
+    scenes = (value for value in (*record.values(), *room.values()) if value in _SCENES)
     listed = record.get("components")
     components = [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
     levels = {
@@ -130,10 +132,11 @@ def _conditions(content: bytes, origin: object) -> Row:
         for kind in ("near", "far", "sudden")
     }
     return {
-        "scene": next((value for value in strings(record) if value in _SCENES), named(record, "scene") or "unknown"),
-        "text": named(record, *TEXT_KEYS),
-        "target_speaker": "",
-        "rt60_s": _real(record.get("room_t60")),
+        "scene": next(scenes, text_of(record, "scene") or "unknown"),
+        "text": next((text_of(record, key) for key in record if _TRANSCRIPT.search(key) and text_of(record, key)), ""),
+        "target_speaker": clip.parent.name,
+        "target_clip": f"{clip.parent.name}/{clip.stem}" if clip.parent.name else "",
+        "rt60_s": _real(room.get("t60")),
         "n_near": len(levels["near"]),
         "n_far": len(levels["far"]),
         "n_events": len(levels["sudden"]),

@@ -10,8 +10,9 @@ from realssa.datasets import is_ours
 from realssa.datasets.exports.record import is_export
 from realssa.datasets.foreign import clearervoice, realssa_real, realssa_sim, two_mix, videos
 from realssa.datasets.foreign.base import ForeignSet, Listing
-from realssa.datasets.foreign.folders import child, entries
+from realssa.datasets.foreign.files import child
 from realssa.errors import RealssaError
+from realssa.storage.listing import visible_entries
 
 _LIST = re.compile(r"mixture_data_list.*\.csv", re.IGNORECASE)
 _DEPTH = 5  # from a download's folder to lrs2_rebuild/audio/wav16k/min/tt
@@ -22,13 +23,14 @@ Level = dict[Path, list[os.DirEntry[str]]]
 
 
 def open_foreign(path: Path, split: str | None) -> ForeignSet:
+    """The set at `path`, or under it, in whichever of the known formats it is."""
     path = Path(os.path.abspath(path))  # noqa: PTH100 (links stay as they are, since files are sought beside them)
     return ForeignSet(_in_folder(path) if path.is_dir() else _in_file(path), split)
 
 
 def _in_file(path: Path) -> Listing:
     if realssa_sim.SHARD.fullmatch(path.name):
-        return realssa_sim.listing(path.name, [path])
+        return realssa_sim.listing([path], f"{realssa_sim.NAME} ({path.name})")
     if path.suffix.lower() in (".csv", ".tsv", ".txt"):
         return clearervoice.listing(path)
     raise RealssaError(
@@ -39,7 +41,7 @@ def _in_file(path: Path) -> Listing:
 def _in_folder(root: Path) -> Listing:
     """The first layout on the way down decides. Failing all, it is a folder of videos."""
     for level in _levels(root):
-        if listing := _lists(level) or _real(level) or _shards(root, level) or _split_folders(root, level):
+        if listing := _lists(level) or _real(level) or _shards(level) or _split_folders(root, level):
             return listing
     if listing := videos.listing(root.name, root):
         return listing
@@ -55,7 +57,9 @@ def _levels(root: Path) -> Iterator[Level]:
     folders = [root]
     for _ in range(_DEPTH + 1):
         level = {
-            folder: entries(folder) for folder in folders if folder == root or os.access(folder, os.R_OK | os.X_OK)
+            folder: visible_entries(folder)
+            for folder in folders
+            if folder == root or os.access(folder, os.R_OK | os.X_OK)
         }
         for folder in level:
             if is_ours(folder):
@@ -81,15 +85,15 @@ def _real(level: Level) -> Listing | None:
         return None
     if not (_only(roots) / realssa_real.METADATA).is_file():
         raise RealssaError(f"{roots[0] / realssa_real.METADATA} is missing. Download the data set again.")
-    return realssa_real.listing(roots[0].name, roots[0])
+    return realssa_real.listing(roots[0])
 
 
-def _shards(root: Path, level: Level) -> Listing | None:
+def _shards(level: Level) -> Listing | None:
     shards = [Path(e.path) for listed in level.values() for e in listed if realssa_sim.SHARD.fullmatch(e.name)]
     if not shards:
         return None
-    _only([shard.parents[shard.parent.name.lower() in SPLIT_NAMES] for shard in shards])
-    return realssa_sim.listing(root.name, shards)
+    _only([shard.parent.parent if shard.parent.name.lower() in SPLIT_NAMES else shard.parent for shard in shards])
+    return realssa_sim.listing(shards)
 
 
 def _split_folders(root: Path, level: Level) -> Listing | None:
@@ -100,7 +104,10 @@ def _split_folders(root: Path, level: Level) -> Listing | None:
     by_split = {SPLIT_NAMES[folder.name.lower()]: folder for folder in folders}
     for split, folder in by_split.items():
         _only([folder, *(each for each in folders if SPLIT_NAMES[each.name.lower()] == split)])
-    return (realssa_sim.unpacked_listing if child(folders[0], "target") else two_mix.listing)(root.name, by_split)
+    name = folders[0].parent.name if root == folders[0] else root.name
+    if child(folders[0], "target"):
+        return realssa_sim.unpacked_listing(name, by_split)
+    return two_mix.listing(name, by_split)
 
 
 def _only(found: list[Path]) -> Path:

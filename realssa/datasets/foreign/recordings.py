@@ -4,10 +4,10 @@ from functools import cached_property
 from pathlib import Path
 
 from realssa.datasets.foreign.base import ForeignExample, Listing, Row
-from realssa.datasets.foreign.memo import remembered
 from realssa.errors import RealssaError
 from realssa.media.audio import audio_blocks, read_audio
 from realssa.media.containers import UnusableError
+from realssa.storage.file_cache import remembered
 from realssa.units import Audio
 
 

@@ -1,18 +1,15 @@
 """LRS2-, LRS3- and VoxCeleb2-2Mix, and sets of three or four speakers in the same layout."""
 
 import functools
-import itertools
 import re
 from pathlib import Path
 
 import numpy as np
 
-from realssa.datasets.foreign.base import Listing, Row, remark_on_size
-from realssa.datasets.foreign.folders import by_stem, child
-from realssa.datasets.foreign.memo import remembered
-from realssa.datasets.foreign.sounds import count_samples, read_channels
-from realssa.datasets.foreign.talkers import TalkersExample
+from realssa.datasets.foreign.base import Listing, Row, TalkersExample, remark_on_size
+from realssa.datasets.foreign.files import by_stem, child, count_samples, read_channels
 from realssa.errors import RealssaError
+from realssa.storage.file_cache import remembered
 from realssa.units import Audio
 
 # Ids are told apart by their fixed widths, since a video's name may hold underscores.
@@ -39,6 +36,10 @@ class TwoMixExample(TalkersExample):
 
 def listing(name: str, folders: dict[str, Path]) -> Listing:
     """`folders` gives each split's folder, which holds `mix`, `s1`, `s2` and so on."""
+    folder = next(iter(folders.values()))
+    speakers = _speakers(folder)
+    if parsed := parse_name(next(iter(by_stem(folder, "mix"))), speakers):
+        name = f"{parsed[0]}-{speakers}Mix"
     splits = {split: functools.partial(_rows, name, split, folder) for split, folder in folders.items()}
     return Listing(name, TwoMixExample, splits)
 
@@ -60,8 +61,7 @@ def _patterns(speakers: int) -> dict[str, re.Pattern[str]]:
 def _rows(name: str, split: str, folder: Path) -> list[Row]:
     """Each mixture once for each of its speakers."""
     mixtures = by_stem(folder, "mix")
-    numbers = itertools.takewhile(lambda number: number <= 2 or child(folder, f"s{number}"), itertools.count(1))
-    sources = [by_stem(folder, f"s{number}") for number in numbers]
+    sources = [by_stem(folder, f"s{number + 1}") for number in range(_speakers(folder))]
     mouths, lengths = _mouths(folder), remembered(count_samples, mixtures.values(), f"Indexing {name}, {split}")
     rows, corpus, scene = [], "", f"{len(sources)}mix"
     for stem, mixture in mixtures.items():
@@ -84,6 +84,13 @@ def _rows(name: str, split: str, folder: Path) -> list[Row]:
     if split == "test" and len(sources) == 2:
         remark_on_size(name, split, len(mixtures), _TEST_MIXTURES[corpus])
     return rows
+
+
+def _speakers(folder: Path) -> int:
+    count = 2
+    while child(folder, f"s{count + 1}"):
+        count += 1
+    return count
 
 
 def _mouths(folder: Path) -> dict[str, str]:

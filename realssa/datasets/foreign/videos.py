@@ -29,14 +29,15 @@ def listing(name: str, root: Path) -> Listing | None:
         return None
     keys = [without_suffix(clip.key) for clip in clips]
     listed, voices = _listed_texts(tree, Names(keys)), _voices(tree)
-    rows, unused = [], set(voices.values())
+    rows, unused, spellings = [], set(voices.values()), dict[str, str]()
     for key, clip in zip(keys, clips, strict=True):
         voice = next((voices[owner] for owner in _owners(key) if owner in voices), None)
         unused.discard(voice or "")
+        speaker = key.partition("/")[0] if "/" in key else ""
         rows.append({
             "id": key, "scene": "real", "recording": key, "part": 0,
             "text": listed.get(key) or (read_transcript(root / clip.transcript)[0] if clip.transcript else ""),
-            "target_speaker": key.partition("/")[0] if "/" in key else "",
+            "target_speaker": spellings.setdefault(speaker.casefold(), speaker),
             "_sounds": [str(root / file) for file in (_sound(root, clip), voice) if file],
             "_faces": [str(root / clip.video)],
         })  # fmt: skip
