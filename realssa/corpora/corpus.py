@@ -34,9 +34,9 @@ class Clip(NamedTuple):
 class Corpus:
     """A screened corpus.
 
-    `clips` is sorted by key. After `Clip`'s fields, its columns are `split` ("train", "val", "test" or ""), `group`
-    (what must not cross a split), `text`, `label`, `words` (word, start, end) and the span that is not silence,
-    `onset` to `offset`. Times are in samples. `rejected` holds (key, reason) for every file that was left out.
+    `clips` is sorted by key. After `Clip`'s fields, its columns are `split` (the corpus's own: "train", "val",
+    "test" or ""), `group` (what must not cross a split), `text`, `label`, `words` (word, start, end) and the span that
+    is not silence, `onset` to `offset`. Times are in samples. `rejected` holds (key, reason) for each file left out.
     """
 
     layout: str

@@ -113,7 +113,7 @@ class TargetClip(NamedTuple):
         if layout.startswith(("lrs", "voxceleb")):
             return cls.published(clip.speaker, clip.key)._replace(content=clip.digest)
         corpus = layout if layout in ("demo", "grid") else corpus_digest
-        return cls(corpus, clip.speaker.casefold(), clip.key, clip.digest)
+        return cls(corpus, clip.speaker.casefold(), clip.key.rpartition(".")[0] or clip.key, clip.digest)
 
     @classmethod
     def published(cls, speaker: str, path: str) -> TargetClip:

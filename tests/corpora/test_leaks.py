@@ -28,7 +28,7 @@ def test_a_stray_file_beside_the_splits_is_left_out(tmp_path, stray):
         (["train/ann/1", "train/bob/1"], [("ann", "train"), ("bob", "train")]),
         (["ann/test/1", "ann/train/1", "bob/1"], [("ann", "test"), ("ann", "train"), ("bob", "")]),
         (["Dev/1", "Val/1", "ann/test/1"], [("Dev", ""), ("Val", ""), ("ann", "")]),
-        (["test/s2/bbaf2n", "train/s1/bbaf2n"], [("s2", "test"), ("s1", "train")]),  # a known layout with no splits
+        (["test/s2/bbaf2n", "train/s1/bbaf2n"], [("s1", "train"), ("s2", "test")]),  # a known layout with no splits
     ],
 )
 def test_the_users_splits_are_found_however_they_are_arranged(tmp_path, names, expected):

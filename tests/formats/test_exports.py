@@ -227,7 +227,7 @@ def test_a_full_disk_leaves_no_export_and_the_next_run_completes_it(pairs, tmp_p
         patch.setattr(job, step, failing)
         export(pairs, name, out)
     assert not (out / RECORD).exists() and not list(out.glob("*.gz"))
-    with pytest.raises(RealssaError, match="differs in fingerprint, counts"):
+    with pytest.raises(RealssaError, match="different export: its fingerprint is"):
         export(pairs, name, out, "test")
     written, write_part = [], job.write_part
     monkeypatch.setattr(job, "write_part", lambda *arguments: written.append(arguments[2]) or write_part(*arguments))
@@ -252,7 +252,7 @@ def test_nothing_else_is_ever_overwritten(pairs, tmp_path, monkeypatch):
     export(pairs, "lhotse", done := tmp_path / "done")
     before = contents(tmp_path)
     refusals = [(mine.parent.parent, "is not empty"), (mine, "is a file"), (pairs / "new", "inside the data set")]
-    for out, message in [*refusals, (done, "differs in format")]:
+    for out, message in [*refusals, (done, "its format is lhotse, not folders")]:
         with pytest.raises(RealssaError, match=message):
             export(pairs, "folders", out)
     assert export(pairs, "lhotse", done).counts == {"train": 4, "val": 4, "test": 4} and contents(tmp_path) == before
