@@ -1,105 +1,213 @@
-"""Running a model as fast as its device allows. The GPU half has never run on a GPU: see `benchmarks/gpu.py`."""
+"""Running a model as fast as its device allows, with every fast path checked against the plain one."""
 
-import ctypes
-import platform
 from collections import Counter
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from types import FunctionType
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from realssa.models.base import Extractor, Outputs
-from realssa.models.layers import Injection
-from realssa.models.layers.attention import HeadMaps
+from realssa.errors import is_out_of_memory
+from realssa.models.base import name_of, run
+from realssa.models.kernels import kernels_for, swapped, with_kernels
+from realssa.terminal import console
 
-_REPEATS_BEFORE_CAPTURE = 3
-_MOST_GRAPHS = 4  # each keeps its activations on the device
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+__all__ = ["Accelerated", "accelerate", "with_kernels"]
+
+Call = Callable[..., Any]
+"""Takes tensors, and gives a tensor or a named tuple of tensors and `None`s."""
+
+_CALLS_BEFORE_PREPARING = 16  # capturing and checking a shape cost about six calls
+_MOST_UNASKED_SHAPES = 4  # each graph keeps its activations on the device
+_TOLERANCE, _TOLERANCE_IN_16_BITS = 0.01, 0.1  # relative; a GPU's float32 convolutions round to 10 bits
 
 
 def accelerate(model: nn.Module, *, bf16: bool = False, compiled: bool = False) -> "Accelerated":
-    """A faster way to call `model`, on whatever device it is when called. The weights stay the model's own.
+    """A faster way to call `model`, on whatever device it is when called. The model stays as it is, and shares its weights.
 
-    On a CPU, the process keeps freed memory for the next pass, as faulting it in again can double a pass's time.
-    On a GPU, input shapes that recur are replayed as CUDA graphs. `bf16` turns autocast on, if the caller has not.
-    `compiled` has `torch.compile` fuse the element-wise layers of `model`, which needs a compiler and minutes.
+    Its layers give way to kernels, and `bf16` adds autocast. In inference, input shapes that recur are replayed as
+    CUDA graphs on a GPU, after `torch.compile` if `compiled`, which needs a compiler and about a minute a shape.
+
+    >>> from realssa.models import create
+    >>> accelerate(create("tiny"))(torch.ones(1, 1280), torch.zeros(1, 2, 96, 96).byte()).shape
+    torch.Size([1, 1280])
     """
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-    if compiled:
-        for layer in model.modules():
-            if isinstance(layer, Injection | HeadMaps):
-                layer.compile(dynamic=True)
-    return Accelerated(model, bf16)
+    return Accelerated(model, lambda module, *inputs: module(*inputs), bf16, compiled)
 
 
-class _Method(nn.Module):
-    """A method of a model as a module that returns a dictionary of tensors, which is what graph capture takes."""
-
-    def __init__(self, model: nn.Module, name: str) -> None:
-        super().__init__()
-        self.model, self.name = model, name
-
-    def forward(self, mixture: Tensor, video: Tensor) -> dict[str, Tensor]:
-        result = getattr(self.model, self.name)(mixture, video)
-        fields = result._asdict() if isinstance(result, Outputs) else {"estimate": result}
-        return {name: value for name, value in fields.items() if value is not None}
+class _Route(NamedTuple):
+    call: Call
+    used: tuple[str, ...] = ()
 
 
 class Accelerated:
-    """Called like the model, or through `outputs` like an `Extractor`."""
+    """Called like the model. A path that fails, or whose result is not the plain one, is reported and left out."""
 
-    def __init__(self, model: nn.Module, bf16: bool) -> None:
-        self.model, self.bf16 = model, bf16
-        self.graphs: dict[Any, Callable[..., dict[str, Tensor]] | None] = {}
-        self._seen: Counter[Any] = Counter()
+    def __init__(self, model: nn.Module, function: Call, bf16: bool, compiled: bool) -> None:
+        self.model, self._function, self._bf16, self._compiled = model, function, bf16, compiled
+        self._placement: Any = None
+        self._twins: list[tuple[nn.Module, nn.Module]] = []
+        self._eager = _Route(partial(function, model))
+        self._prepared: dict[Any, _Route] = {}
+        self._calls: Counter[Any] = Counter()
 
-    def __call__(self, mixture: Tensor, mouth: Tensor) -> Tensor:
-        return self._run("__call__", mixture, mouth)["estimate"]
+    @cached_property
+    def outputs(self) -> "Accelerated":
+        """The same for `realssa.models.run`: a mixture, and mouths or lip features → `Outputs`."""
+        return Accelerated(self.model, run, self._bf16, self._compiled)
 
-    def outputs(self, mixture: Tensor, lips: Tensor) -> Outputs:
-        return Outputs(**self._run("outputs", mixture, lips))
+    @cached_property
+    def separate(self) -> "Accelerated":
+        """Like `outputs`, for the estimate alone."""
+        return Accelerated(self.model, lambda *arguments: run(*arguments).estimate, self._bf16, self._compiled)
 
-    def _run(self, name: str, *inputs: Tensor) -> dict[str, Tensor]:
-        kind = inputs[0].device.type
-        ambient = torch.is_autocast_enabled(kind)
-        dtype = torch.get_autocast_dtype(kind) if ambient else torch.bfloat16
-        with torch.autocast(kind, dtype, enabled=ambient or self.bf16, cache_enabled=False):
-            graph = self._graph(name, inputs) if kind == "cuda" else None
-            if graph is None:
-                return _Method(self.model, name)(*inputs)
-            return {field: value.clone() for field, value in graph(*inputs).items()}  # a replay overwrites them
+    def __call__(self, *inputs: Tensor) -> Any:
+        self._follow_the_model(inputs)
+        if torch.is_grad_enabled() or self.model.training:
+            return self._eager.call(*inputs)
+        shapes = _shapes(inputs)
+        self._calls[shapes] += 1
+        if self._calls[shapes] == _CALLS_BEFORE_PREPARING and len(self._prepared) < _MOST_UNASKED_SHAPES:
+            self.warm_up(*inputs)
+        return self._prepared.get(shapes, self._eager).call(*inputs)
 
-    def _graph(self, name: str, inputs: tuple[Tensor, ...]) -> Callable[..., dict[str, Tensor]] | None:
-        """A user's model may branch in Python, DDP hooks into gradients, and recomputing reads the generator's state.
+    def warm_up(self, *inputs: Tensor) -> tuple[str, ...]:
+        """Compile, capture and check now, so that inference on inputs of these shapes never waits for that.
 
-        So none of these is captured.
+        Returns what such calls use, of "kernels", "bf16", "compiled" and "graph".
         """
-        learning = torch.is_grad_enabled()
-        if not isinstance(self.model, Extractor) or (learning and torch.distributed.is_initialized()):
-            return None
-        if learning and any(getattr(layer, "recomputes", False) for layer in self.model.modules()):
-            return None
-        modes = (learning, self.model.training, torch.is_inference_mode_enabled(), torch.is_autocast_enabled("cuda"))
-        key = (name, modes, next(self.model.parameters()).data_ptr(), *((x.shape, x.requires_grad) for x in inputs))
-        self._seen[key] += 1
-        if self._seen[key] == _REPEATS_BEFORE_CAPTURE and len(self.graphs) < _MOST_GRAPHS:
-            self.graphs[key] = _captured(_Method(self.model, name), inputs)
-        return self.graphs.get(key)
+        self._follow_the_model(inputs)
+        if self.model.training:
+            return self._eager.used
+        if _shapes(inputs) not in self._prepared:
+            with torch.inference_mode(False), torch.no_grad():
+                inputs = tuple(x.clone() for x in inputs)
+                route = self._eager
+                route.call(*inputs)
+                if self._compiled:
+                    route = self._tried(route, ("compiled",), _compiled, inputs)
+                if inputs[0].is_cuda:
+                    route = self._tried(route, ("graph",), partial(_Graph, inputs=inputs), inputs)
+            self._prepared[_shapes(inputs)] = route
+        return self._prepared[_shapes(inputs)].used
+
+    def _follow_the_model(self, inputs: Sequence[Tensor]) -> None:
+        """Start afresh if the weights have moved, and take on the model's training mode."""
+        weight = next(self.model.parameters(), inputs[0].new_empty(0))
+        placement = (weight.device, weight.dtype, weight.data_ptr())
+        if placement != self._placement:
+            self._eager = self._eager_route(inputs)
+            self._placement, self._prepared, self._calls = placement, {}, Counter()
+        for layer, twin in self._twins:
+            if twin.training != layer.training:
+                twin.training = layer.training
+
+    def _eager_route(self, inputs: Sequence[Tensor]) -> _Route:
+        on_cpu = inputs[0].is_cpu
+        kernels = {} if on_cpu and self._compiled else kernels_for(self.model)  # numba cannot be compiled
+        twin = swapped(self.model, kernels).eval()
+        self._twins = list(zip(self.model.modules(), twin.modules(), strict=True))
+        used = (("kernels",) if kernels else ()) + (("bf16",) if self._bf16 else ())
+        call = partial(_in_bf16, self._function, twin) if self._bf16 else partial(self._function, twin)
+        if not used or (on_cpu and not self._bf16):  # the tests cover these
+            return _Route(call, used)
+        with torch.no_grad():
+            return self._tried(_Route(partial(self._function, self.model)), used, lambda _: call, inputs)
+
+    def _tried(
+        self, route: _Route, names: tuple[str, ...], build: Callable[[Call], Call], inputs: Sequence[Tensor]
+    ) -> _Route:
+        """`route` with `build` applied, if that gives the plain model's result, and otherwise as it is."""
+        expected = self._function(swapped(self.model, {}).eval(), *(x.clone() for x in inputs))
+        in_16_bits = self._bf16 or torch.is_autocast_enabled(inputs[0].device.type)
+        try:
+            call = build(route.call)
+            error = _relative_error(call(*(x.clone() for x in inputs)), expected)
+            if error <= (_TOLERANCE_IN_16_BITS if in_16_bits else _TOLERANCE):
+                return _Route(call, route.used + names)
+            reason = f"the result is {error:.0%} off the plain one"
+        except Exception as failure:  # compilers and drivers raise anything
+            if is_out_of_memory(failure):
+                raise
+            first_line = str(failure).strip().partition("\n")[0]
+            reason = f"{type(failure).__name__}: {first_line}"
+        console.print(f"{name_of(self.model)} runs without the speed-up '{' and '.join(names)}': {reason}.")
+        return route
 
 
-def _captured(method: _Method, inputs: tuple[Tensor, ...]) -> Any:
-    """The method as CUDA graphs, or None if it waits for the GPU anywhere, which a graph cannot."""
-    samples = tuple(x.detach().clone().requires_grad_(x.requires_grad) for x in inputs)
+def _shapes(inputs: Sequence[Tensor]) -> tuple[Any, ...]:
+    """All that a compiled or captured call takes as fixed."""
+    device = inputs[0].device
+    autocast = torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type)
+    return device, autocast, *((x.shape, x.dtype) for x in inputs)
+
+
+def _mapped(function: Callable[[Tensor], Tensor], result: Any) -> Any:
+    if isinstance(result, Tensor):
+        return function(result)
+    return type(result)(*(None if field is None else function(field) for field in result))
+
+
+def _relative_error(found: Any, expected: Any) -> float:
+    """Of the estimate, where a result has more."""
+    if not isinstance(expected, Tensor):
+        found, expected = found[0], expected[0]
+    return float((found.float() - expected.float()).norm() / expected.float().norm().clamp(min=1e-6))
+
+
+def _in_bf16(function: Call, module: nn.Module, *inputs: Tensor) -> Any:
+    with torch.autocast(inputs[0].device.type, torch.bfloat16, cache_enabled=False):
+        return _mapped(Tensor.float, function(module, *inputs))
+
+
+def _compiled(call: Call) -> Call:
+    def whole(*inputs: Tensor) -> Any:
+        return call(*inputs)
+
+    # PyTorch compiles one function's code at most eight times, so each model and shape gets a copy of it.
+    own = FunctionType(whole.__code__.replace(), whole.__globals__, closure=whole.__closure__)
+    compiled = torch.compile(own, dynamic=False)
+
+    def as_when_compiled(*inputs: Tensor) -> Any:
+        with torch.inference_mode(False), torch.no_grad():  # another mode or layout would be compiled again
+            return compiled(*(x.clone(memory_format=torch.contiguous_format) for x in inputs))
+
+    return as_when_compiled
+
+
+class _Graph:
+    """A call as a CUDA graph on the device of its inputs."""
+
+    def __init__(self, call: Call, inputs: Sequence[Tensor]) -> None:
+        self.inputs = [x.roll(1, -1) for x in inputs]  # other values, so that the check finds any that are baked in
+        self.graph = torch.cuda.CUDAGraph()
+        kind = inputs[0].device.type
+        uncached = torch.autocast(kind, enabled=torch.is_autocast_enabled(kind), cache_enabled=False)
+        with torch.cuda.device_of(inputs[0]), uncached:
+            stream = torch.cuda.Stream()
+            stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream):
+                call(*self.inputs)
+                _refusing_to_wait(call, self.inputs)
+            torch.cuda.current_stream().wait_stream(stream)
+            with torch.cuda.graph(self.graph, stream=stream, capture_error_mode="thread_local"):
+                self.result = call(*self.inputs)
+
+    def __call__(self, *inputs: Tensor) -> Any:
+        with torch.cuda.device_of(self.inputs[0]):
+            for own, given in zip(self.inputs, inputs, strict=True):
+                own.copy_(given)
+            self.graph.replay()
+            return _mapped(Tensor.clone, self.result)  # the next replay overwrites them
+
+
+def _refusing_to_wait(call: Call, inputs: Sequence[Tensor]) -> None:
+    """Raise if `call` waits for the GPU. Finding that out during a capture can leave the device unusable."""
     previous = torch.cuda.get_sync_debug_mode()
     torch.cuda.set_sync_debug_mode("error")
     try:
-        method(*samples)
-    except RuntimeError:
-        return None
+        call(*inputs)
     finally:
         torch.cuda.set_sync_debug_mode(previous)
-    return torch.cuda.make_graphed_callables(method, samples, allow_unused_input=True)

@@ -3,23 +3,20 @@
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from realssa.models.baseline import BaselineSettings, Masker
+from realssa.models.baseline import BaselineSettings, Masker, visual_stack
 from realssa.models.layers import (
     Chain,
+    Concatenation,
+    Depthwise,
     Filterbank,
     GlobalNorm,
     LayerNorm,
     LearnedFilterbank,
-    Linear,
-    PReLU,
+    Recomputed,
     Residual,
     State,
     Stateful,
-    depthwise,
 )
-from realssa.models.layers.concatenation import Concatenation
-from realssa.models.layers.recompute import Recomputed
-from realssa.models.layers.visual_stack import visual_stack
 from realssa.models.lips import LipEncoder
 
 
@@ -36,21 +33,21 @@ class _Stage(Stateful):
     def __init__(self, settings: ConvTasNetSettings, filterbank: Filterbank) -> None:
         super().__init__()
         width, hidden, causal = settings.width, settings.hidden, settings.causal
-        self.video = Linear(settings.video_width, width, bias=False)
+        self.video = nn.Linear(settings.video_width, width, bias=False)
         self.fuse = Concatenation(width, width, width, filterbank, causal=causal, bias=False)
         blocks = (
             Residual(
-                Linear(width, hidden, bias=False),
-                PReLU(),
+                nn.Linear(width, hidden, bias=False),
+                nn.PReLU(),
                 LayerNorm(hidden) if causal else GlobalNorm(hidden),
-                depthwise(hidden, 3, dilation=2**block, bias=False, causal=causal),
-                PReLU(),
+                Depthwise(hidden, 3, dilation=2**block, bias=False, causal=causal),
+                nn.PReLU(),
                 settings.norm()(hidden),
-                Linear(hidden, width, bias=False),
+                nn.Linear(hidden, width, bias=False),
             )
             for block in range(settings.blocks)
         )
-        self.blocks = Chain(*(Recomputed(block, settings.recompute) for block in blocks))
+        self.blocks = Chain(*(Recomputed(block) for block in blocks))
 
     def forward(self, x: Tensor, video: Tensor, state: State | None = None) -> Tensor:
         return self.blocks(self.fuse(x, self.video(video), state), state)
@@ -62,10 +59,10 @@ class AVConvTasNet(Masker):
     def __init__(self, settings: ConvTasNetSettings, lip_encoder: LipEncoder) -> None:
         width = settings.width
         super().__init__(settings, lip_encoder, LearnedFilterbank(width, 40), rectified=True)
-        self.audio = Chain(LayerNorm(width), Linear(width, width, bias=False))
+        self.audio = Chain(LayerNorm(width), nn.Linear(width, width, bias=False))
         self.video = visual_stack(lip_encoder.width, settings.video_width, causal=settings.causal)
         self.stages = nn.ModuleList(_Stage(settings, self.filterbank) for _ in range(settings.stages))
-        self.head = nn.Sequential(Linear(width, width, bias=False), nn.ReLU())
+        self.head = nn.Sequential(nn.Linear(width, width, bias=False), nn.ReLU())
         self.start_xavier_normal()
         self.start_quiet()
 

@@ -1,14 +1,22 @@
 """AV-DPRNN: the dual-path RNN of Luo et al. (2020), with the lips joined to its input."""
 
 from pydantic import PositiveInt
-from torch import Tensor
+from torch import Tensor, nn
 
 from realssa.models.baseline import BaselineSettings, Masker, mask_head
-from realssa.models.layers import LSTM, Chain, LayerNorm, LearnedFilterbank, Linear, Residual, State
-from realssa.models.layers.axes import AlongBins, AlongTime
-from realssa.models.layers.concatenation import Concatenation
-from realssa.models.layers.dual_path import DualPath
-from realssa.models.layers.recompute import Recomputed
+from realssa.models.layers import (
+    LSTM,
+    AlongBins,
+    AlongTime,
+    Chain,
+    Concatenation,
+    DualPath,
+    LayerNorm,
+    LearnedFilterbank,
+    Recomputed,
+    Residual,
+    State,
+)
 from realssa.models.lips import LipEncoder
 
 
@@ -19,13 +27,12 @@ class DPRNNSettings(BaselineSettings):
     blocks: PositiveInt = 6
     chunk_hop: PositiveInt = 50
     """Frames from one chunk to the next. A chunk is twice as long."""
-    recompute: bool = False
 
 
 def _step(settings: DPRNNSettings, along: type[Chain]) -> Recomputed:
     lstm = LSTM(settings.width, settings.hidden, bidirectional=not settings.causal)
-    step = Residual(along(lstm, Linear(lstm.outputs, settings.width)), settings.norm(LayerNorm)(settings.width))
-    return Recomputed(step, settings.recompute)
+    step = Residual(along(lstm, nn.Linear(lstm.outputs, settings.width)), settings.norm(LayerNorm)(settings.width))
+    return Recomputed(step)
 
 
 class AVDPRNN(Masker):
@@ -34,7 +41,7 @@ class AVDPRNN(Masker):
     def __init__(self, settings: DPRNNSettings, lip_encoder: LipEncoder) -> None:
         filters, width = settings.filters, settings.width
         super().__init__(settings, lip_encoder, LearnedFilterbank(filters, 40), rectified=True)
-        self.audio = Chain(settings.norm()(filters), Linear(filters, width, bias=False))
+        self.audio = Chain(settings.norm()(filters), nn.Linear(filters, width, bias=False))
         self.fuse = Concatenation(width, lip_encoder.width, width, self.filterbank, causal=settings.causal, bias=False)
         steps = (_step(settings, along) for _ in range(settings.blocks) for along in (AlongBins, AlongTime))
         self.dual_path = DualPath(settings.chunk_hop, Chain(*steps))

@@ -5,25 +5,24 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from realssa.models.baseline import BaselineSettings, Masker
+from realssa.models.baseline import BaselineSettings, GatedHead, Masker
 from realssa.models.layers import (
     Chain,
+    Clock,
+    Concatenation,
+    Depthwise,
+    GroupAttention,
     LayerNorm,
     LearnedFilterbank,
-    Linear,
     Norm,
-    PReLU,
+    Recomputed,
     Residual,
     State,
     Stateful,
-    depthwise,
+    rotated,
+    sines_and_cosines,
     with_past,
 )
-from realssa.models.layers.concatenation import Concatenation
-from realssa.models.layers.gated_head import GatedHead
-from realssa.models.layers.group_attention import GroupAttention
-from realssa.models.layers.positions import Clock, rotated, sines_and_cosines
-from realssa.models.layers.recompute import Recomputed
 from realssa.models.lips import LipEncoder
 
 _ROTARY_CHANNELS = 32
@@ -59,8 +58,8 @@ class _InstanceNorm(LayerNorm):
 
 
 def _unit(inputs: int, outputs: int, norm: Norm, causal: bool) -> Chain:
-    smooth = Residual(depthwise(outputs, 17, bias=False, causal=causal))
-    return Chain(norm(inputs), Linear(inputs, outputs), nn.SiLU(), smooth, nn.Dropout(0.1))
+    smooth = Residual(Depthwise(outputs, 17, bias=False, causal=causal))
+    return Chain(norm(inputs), nn.Linear(inputs, outputs), nn.SiLU(), smooth, nn.Dropout(0.1))
 
 
 class _AttentionUnit(Stateful):
@@ -88,15 +87,15 @@ class _MemoryUnit(Stateful):
         super().__init__()
         width, causal = settings.width // 2, settings.causal
         norm = LayerNorm if causal else _InstanceNorm
-        self.input = Chain(Linear(settings.width, width), PReLU(), LayerNorm(width))
+        self.input = Chain(nn.Linear(settings.width, width), nn.PReLU(), LayerNorm(width))
         self.content, self.gate = (_unit(width, width, LayerNorm, causal) for _ in range(2))
-        self.embed = nn.Sequential(Linear(width, width), nn.ReLU(), Linear(width, width, bias=False))
-        self.near = Chain(depthwise(width, _MEMORY_TAPS, bias=False, causal=causal), norm(width))
+        self.embed = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width, bias=False))
+        self.near = Chain(Depthwise(width, _MEMORY_TAPS, bias=False, causal=causal), norm(width))
         # Groups of two channels are a depthwise filter and a sum of neighbours, which is many times faster.
-        self.far = depthwise(2 * width, _MEMORY_TAPS, dilation=2, bias=False, causal=causal)
+        self.far = Depthwise(2 * width, _MEMORY_TAPS, dilation=2, bias=False, causal=causal)
         self.far_norm = norm(width)
-        self.near_slopes, self.far_slopes = PReLU(width), PReLU(width)
-        self.output = Chain(LayerNorm(width), Linear(width, settings.width))
+        self.near_slopes, self.far_slopes = nn.PReLU(width), nn.PReLU(width)
+        self.output = Chain(LayerNorm(width), nn.Linear(width, settings.width))
 
     def forward(self, x: Tensor, state: State | None) -> Tensor:
         hidden = self.input(x)
@@ -114,13 +113,13 @@ class AVMossformer2(Masker):
     def __init__(self, settings: MossformerSettings, lip_encoder: LipEncoder) -> None:
         width, norm, layers = settings.width, settings.norm(), range(settings.layers)
         super().__init__(settings, lip_encoder, LearnedFilterbank(width, 16), rectified=True)
-        self.audio = Chain(norm(width), Linear(width, width, bias=False))
+        self.audio = Chain(norm(width), nn.Linear(width, width, bias=False))
         self.fuse = Concatenation(width, lip_encoder.width, width, self.filterbank, causal=settings.causal)
         self.clock, self.position_gain = Clock(), nn.Parameter(torch.ones(1))
-        self.attention_units = nn.ModuleList(Recomputed(_AttentionUnit(settings), settings.recompute) for _ in layers)
-        self.memory_units = nn.ModuleList(Recomputed(_MemoryUnit(settings), settings.recompute) for _ in layers)
+        self.attention_units = nn.ModuleList(Recomputed(_AttentionUnit(settings)) for _ in layers)
+        self.memory_units = nn.ModuleList(Recomputed(_MemoryUnit(settings)) for _ in layers)
         self.norm = Chain(LayerNorm(width), norm(width))
-        self.head = nn.Sequential(PReLU(), Linear(width, width), GatedHead(width))
+        self.head = nn.Sequential(nn.PReLU(), nn.Linear(width, width), GatedHead(width))
         self.start_xavier_normal()
 
     def mask(self, encoding: Tensor, lips: Tensor, state: State | None) -> Tensor:

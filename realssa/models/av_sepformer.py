@@ -4,25 +4,25 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from realssa.models.baseline import CONTEXT_FRAMES, BaselineSettings, Masker
+from realssa.models.baseline import CONTEXT_FRAMES, BaselineSettings, GatedHead, Masker, visual_stack
 from realssa.models.layers import (
+    HEADS,
+    AlongBins,
     Chain,
+    Clock,
+    DualPath,
     LayerNorm,
     LearnedFilterbank,
-    Linear,
-    PReLU,
+    Recomputed,
     Residual,
+    SequenceAttention,
     State,
     Stateful,
     ToAudioRate,
+    bins_as_items,
+    items_as_bins,
+    position_code,
 )
-from realssa.models.layers.axes import AlongBins, bins_as_items, items_as_bins
-from realssa.models.layers.dual_path import DualPath
-from realssa.models.layers.gated_head import GatedHead
-from realssa.models.layers.positions import Clock, position_code
-from realssa.models.layers.recompute import Recomputed
-from realssa.models.layers.sequence_attention import HEADS, SequenceAttention
-from realssa.models.layers.visual_stack import visual_stack
 from realssa.models.lips import LipEncoder
 from realssa.units import SAMPLES_PER_FRAME
 
@@ -48,7 +48,7 @@ class _Layer(Stateful):
         width, hidden = settings.width, settings.hidden
         self.norm = LayerNorm(width)
         self.attention = SequenceAttention(width, window if settings.causal else None)
-        self.feed_forward = Residual(LayerNorm(width), Linear(width, hidden), nn.ReLU(), Linear(hidden, width))
+        self.feed_forward = Residual(LayerNorm(width), nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, width))
 
     def forward(self, x: Tensor, state: State | None = None, video: Tensor | None = None) -> Tensor:
         if video is None:
@@ -62,7 +62,7 @@ class _Block(Stateful):
     def __init__(self, settings: SepformerSettings) -> None:
         super().__init__()
         intra, inter = (
-            [Recomputed(_Layer(settings, window), settings.recompute) for _ in range(settings.layers)]
+            [Recomputed(_Layer(settings, window)) for _ in range(settings.layers)]
             for window in (2 * _CHUNK_HOP, settings.context_frames)
         )
         norm = settings.norm(LayerNorm)
@@ -82,7 +82,7 @@ class _Blocks(Stateful):
         super().__init__()
         self.causal, self.clock = settings.causal, Clock()
         self.blocks = nn.ModuleList(_Block(settings) for _ in range(settings.blocks))
-        self.output = nn.Sequential(PReLU(), Linear(settings.width, settings.width))
+        self.output = nn.Sequential(nn.PReLU(), nn.Linear(settings.width, settings.width))
 
     def forward(self, chunks: Tensor, state: State | None = None) -> Tensor:
         x, video = chunks.chunk(2, 3)
@@ -103,8 +103,8 @@ class AVSepformer(Masker):
     def __init__(self, settings: SepformerSettings, lip_encoder: LipEncoder) -> None:
         width, video_width, causal = settings.width, settings.video_width, settings.causal
         super().__init__(settings, lip_encoder, LearnedFilterbank(width, _FILTER), rectified=True)
-        self.audio = Chain(settings.norm()(width), Linear(width, width, bias=False))
-        self.video = Chain(visual_stack(lip_encoder.width, video_width, causal=causal), Linear(video_width, width))
+        self.audio = Chain(settings.norm()(width), nn.Linear(width, width, bias=False))
+        self.video = Chain(visual_stack(lip_encoder.width, video_width, causal=causal), nn.Linear(video_width, width))
         self.hold = ToAudioRate(self.filterbank, causal=causal)
         self.dual_path = DualPath(_CHUNK_HOP, _Blocks(settings))
         self.head = GatedHead(width)

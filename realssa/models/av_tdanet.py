@@ -9,11 +9,17 @@ from torch import Tensor, nn
 from realssa.models.baseline import Masker, mask_head, padded_filterbank, re_entry
 from realssa.models.dolphin.visual import VIDEO_CHANNELS, Fusion, VisualAdapter
 from realssa.models.iianet import TopDownSettings, audio_pass
-from realssa.models.layers import Chain, GlobalNorm, LayerNorm, Linear, Residual, State
-from realssa.models.layers.conv_ffn import DROPOUT
-from realssa.models.layers.positions import AddPositions
-from realssa.models.layers.recompute import Recomputed
-from realssa.models.layers.sequence_attention import SequenceAttention
+from realssa.models.layers import (
+    DROPOUT,
+    AddPositions,
+    Chain,
+    GlobalNorm,
+    LayerNorm,
+    Recomputed,
+    Residual,
+    SequenceAttention,
+    State,
+)
 from realssa.models.lips import LipEncoder
 
 
@@ -27,7 +33,7 @@ class AVTDANet(Masker):
     def __init__(self, settings: TDANetSettings, lip_encoder: LipEncoder) -> None:
         filters, width, hidden = 17, settings.width, settings.hidden
         super().__init__(settings, lip_encoder, padded_filterbank(filters, 32, 8, 40), rectified=False)
-        self.audio = Chain(GlobalNorm(filters), Linear(filters, width))
+        self.audio = Chain(GlobalNorm(filters), nn.Linear(filters, width))
         self.video, self.fuse = VisualAdapter(lip_encoder.width), Fusion(width, self.filterbank.hop)
         attention = Chain(
             LayerNorm(hidden),
@@ -36,7 +42,7 @@ class AVTDANet(Masker):
             Residual(nn.Dropout(DROPOUT)),
             LayerNorm(hidden),
         )
-        self.block = Recomputed(audio_pass(settings, attention), settings.recompute)
+        self.block = Recomputed(audio_pass(settings, attention))
         self.again = re_entry(width) if settings.passes > 1 else nn.Identity()
         self.head = mask_head(width, filters)
 

@@ -11,19 +11,19 @@ from realssa.models.baseline import CONTEXT_FRAMES, BaselineSettings
 from realssa.models.layers import (
     LSTM,
     STFT,
+    AlongBins,
+    AlongTime,
     Chain,
+    Concatenation,
     Conv,
     ConvTranspose,
     CumulativeNorm,
     FrameAttention,
     LayerNorm,
+    Recomputed,
     State,
+    WindowedRecurrence,
 )
-from realssa.models.layers.attention import HeadMaps
-from realssa.models.layers.axes import AlongBins, AlongTime
-from realssa.models.layers.concatenation import Concatenation
-from realssa.models.layers.recompute import Recomputed
-from realssa.models.layers.windowed import WindowedRecurrence
 from realssa.models.lips import LipEncoder
 from realssa.units import SAMPLES_PER_FRAME
 
@@ -37,19 +37,11 @@ class GridNetSettings(BaselineSettings):
     context_frames: PositiveInt = CONTEXT_FRAMES
 
 
-class _PointwiseHeadMaps(HeadMaps):
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.flatten(1, 2)[:, :, None]).reshape(len(x), self.heads, x.shape[1], -1)
-
-
 class _Attention(FrameAttention):
     """Frame attention whose norms cover the channels of one bin instead of a whole frame."""
 
     def __init__(self, width: int, *, causal: bool, window: int) -> None:
         super().__init__(width, 1, causal=causal, window=window)
-        self.query, self.key, self.value = (
-            _PointwiseHeadMaps(width, 1, maps.heads, maps.width) for maps in (self.query, self.key, self.value)
-        )
         self.output[-1] = LayerNorm(width)
 
 
@@ -61,7 +53,7 @@ def _block(settings: GridNetSettings, stft: STFT) -> Chain:
     context = settings.context_frames * SAMPLES_PER_FRAME // stft.hop
     attention = _Attention(settings.width, causal=settings.causal, window=context)
     steps = AlongBins(recurrence(causal=False)), AlongTime(recurrence(settings.causal)), attention
-    return Chain(*(Recomputed(step, settings.recompute) for step in steps))
+    return Chain(*(Recomputed(step) for step in steps))
 
 
 class AVTFGridNet(Extractor):

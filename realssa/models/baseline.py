@@ -1,19 +1,20 @@
-"""What the baselines have in common: their settings, and masking the output of a learned filterbank."""
+"""What the baselines have in common: their settings, masking a learned filterbank's output, heads and lip stacks."""
 
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
-from realssa.models.base import Extractor, ModelSettings, Outputs
+from realssa.models.base import Extractor, ModelSettings, OneMicrophoneSettings, Outputs
 from realssa.models.layers import (
+    BatchNorm,
     Chain,
     CumulativeNorm,
+    Depthwise,
     GlobalNorm,
     LearnedFilterbank,
-    Linear,
     Norm,
-    PReLU,
+    Residual,
     Scale,
     State,
 )
@@ -23,11 +24,11 @@ CONTEXT_FRAMES = 52
 """The video frames that causal attention looks back over: all of a 2 s training crop, padding included."""
 
 
-class BaselineSettings(ModelSettings):
+class BaselineSettings(OneMicrophoneSettings):
+    """What every baseline with a causal form can be told."""
+
     global_norm: bool = False
     """Use gLN in the causal form too, as the authors' releases do. The model then reads the whole clip."""
-    recompute: bool = True
-    """In training, run the large blocks again in the backward pass instead of keeping their activations."""
 
     def norm(self, causal_norm: Norm = CumulativeNorm) -> Norm:
         """gLN, or what stands in for it in the causal form."""
@@ -79,14 +80,47 @@ def padded_filterbank(filters: int, length: int, hop: int, padding: int) -> Lear
 
 def mask_head(inputs: int, outputs: int, *, bias: bool = True) -> nn.Module:
     """PReLU → linear → ReLU."""
-    return nn.Sequential(PReLU(), Linear(inputs, outputs, bias=bias), nn.ReLU())
+    return nn.Sequential(nn.PReLU(), nn.Linear(inputs, outputs, bias=bias), nn.ReLU())
 
 
-def projection(inputs: int, outputs: int, norm: Norm, activation: Callable[[], nn.Module] = PReLU) -> Chain:
+def projection(inputs: int, outputs: int, norm: Norm, activation: Callable[[], nn.Module] = nn.PReLU) -> Chain:
     """Linear → norm → activation."""
-    return Chain(Linear(inputs, outputs), norm(outputs), activation())
+    return Chain(nn.Linear(inputs, outputs), norm(outputs), activation())
 
 
-def re_entry(width: int, activation: Callable[[], nn.Module] = PReLU) -> nn.Module:
+def re_entry(width: int, activation: Callable[[], nn.Module] = nn.PReLU) -> nn.Module:
     """What a stream goes through between two passes of a block."""
     return nn.Sequential(Scale(width), activation())
+
+
+class GatedHead(nn.Module):
+    """The mask head of SepFormer and MossFormer: ReLU(W(tanh(Ax + a) ⊙ σ(Bx + b))), with three square matrices."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.value, self.gate = nn.Linear(width, width), nn.Linear(width, width)
+        self.output = nn.Linear(width, width, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.output(self.value(x).tanh() * self.gate(x).sigmoid()).relu()
+
+
+def adapter(inputs: int, outputs: int) -> nn.Module:
+    """A linear map for a lip encoder of another width than the model's own, and otherwise nothing."""
+    return nn.Identity() if inputs == outputs else nn.Linear(inputs, outputs)
+
+
+def visual_stack(inputs: int, width: int, *, causal: bool) -> Chain:
+    """Five residual units of separable convolutions over three frames."""
+    units = (
+        Residual(
+            nn.ReLU(),
+            BatchNorm(width),
+            Depthwise(width, 3, bias=False, causal=causal),
+            nn.PReLU(),
+            BatchNorm(width),
+            nn.Linear(width, width, bias=False),
+        )
+        for _ in range(5)
+    )
+    return Chain(adapter(inputs, width), *units)

@@ -8,20 +8,18 @@ from realssa.models.baseline import BaselineSettings, Masker, mask_head, padded_
 from realssa.models.layers import (
     BatchNorm,
     Chain,
+    Concatenation,
     Conv,
-    Linear,
+    Depthwise,
     Norm,
-    PReLU,
     Pyramid,
+    Recomputed,
     Scale,
     State,
     Stateful,
     ToVideoRate,
     Upsample,
-    depthwise,
 )
-from realssa.models.layers.concatenation import Concatenation
-from realssa.models.layers.recompute import Recomputed
 from realssa.models.lips import LipEncoder
 
 
@@ -46,15 +44,15 @@ class _Block(Stateful):
 
     def __init__(self, width: int, depth: int, kernel: int, norm: Norm, causal: bool) -> None:
         super().__init__()
-        self.entry = Chain(Scale(width) if causal else Linear(width, width), norm(width), PReLU())
+        self.entry = Chain(Scale(width) if causal else nn.Linear(width, width), norm(width), nn.PReLU())
         self.pyramid = Pyramid(width, [kernel] * depth, norm, causal=causal)
         self.from_finer = nn.ModuleList(
-            Chain(depthwise(width, kernel, stride=2, causal=causal), norm(width)) for _ in range(depth - 1)
+            Chain(Depthwise(width, kernel, stride=2, causal=causal), norm(width)) for _ in range(depth - 1)
         )
         self.from_coarser = Upsample(2, causal=causal)
         self.merges = nn.ModuleList(projection(count * width, width, norm) for count in [2, *[3] * (depth - 2), 2])
         self.to_finest = nn.ModuleList(Upsample(2**level, causal=causal) for level in range(depth))
-        self.gather = Chain(projection(depth * width, width, norm), Linear(width, width))
+        self.gather = Chain(projection(depth * width, width, norm), nn.Linear(width, width))
 
     def forward(self, x: Tensor, state: State | None = None) -> Tensor:
         levels, merged = self.pyramid(self.entry(x, state), state), []
@@ -73,9 +71,9 @@ class CTCNet(Masker):
         width, video, causal, norm = settings.width, settings.video_width, settings.causal, settings.norm()
         super().__init__(settings, lip_encoder, padded_filterbank(width, 21, 10, 10), rectified=False)
         fused = range(settings.fused_passes)
-        self.audio = Chain(norm(width), Linear(width, width))
+        self.audio = Chain(norm(width), nn.Linear(width, width))
         self.video = Conv(lip_encoder.width, video, 3, causal=causal)
-        self.audio_block = Recomputed(_Block(width, settings.depth, 5, norm, causal), settings.recompute)
+        self.audio_block = Recomputed(_Block(width, settings.depth, 5, norm, causal))
         self.audio_again = re_entry(width)
         self.video_blocks = nn.ModuleList(_Block(video, settings.video_depth, 3, BatchNorm, causal) for _ in fused)
         self.video_again = nn.ModuleList(re_entry(video) for _ in fused[1:])
@@ -84,7 +82,7 @@ class CTCNet(Masker):
         )
         self.audio_norms = nn.ModuleList(norm(width) for _ in fused)
         self.sample = ToVideoRate(self.filterbank, causal=causal)
-        self.to_video = nn.ModuleList(Chain(Linear(width + video, video), norm(video)) for _ in fused[1:])
+        self.to_video = nn.ModuleList(Chain(nn.Linear(width + video, video), norm(video)) for _ in fused[1:])
         self.head = mask_head(width, width)
 
     def mask(self, encoding: Tensor, lips: Tensor, state: State | None) -> Tensor:

@@ -6,33 +6,32 @@ from typing import Literal
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from realssa.models.base import ModelSettings
+from realssa.models.base import OneMicrophoneSettings
 from realssa.models.baseline import Masker, mask_head, padded_filterbank, projection, re_entry
 from realssa.models.layers import (
+    DROPOUT,
     Chain,
     Conv,
+    ConvFFN,
+    Downsample,
+    DropItems,
     GlobalNorm,
     Injection,
-    Linear,
-    Pool,
-    PReLU,
     Pyramid,
+    Recomputed,
     Residual,
     State,
     stretch,
 )
-from realssa.models.layers.conv_ffn import DROPOUT, ConvFFN, DropItems
-from realssa.models.layers.recompute import Recomputed
 from realssa.models.lips import LipEncoder
 
 
-class TopDownSettings(ModelSettings):
+class TopDownSettings(OneMicrophoneSettings):
     causal: Literal[False] = False
     width: PositiveInt = 128
     hidden: int = Field(512, gt=0, multiple_of=8)
     depth: int = Field(5, ge=2, le=8)
     passes: PositiveInt = 16
-    recompute: bool = True
 
 
 class IIANetSettings(TopDownSettings):
@@ -53,11 +52,14 @@ class Pass(nn.Module):
     ) -> None:
         super().__init__()
         self.entry = projection(width, hidden, GlobalNorm, activation)
-        self.pyramid, self.pool = Pyramid(hidden, [kernel] * depth, GlobalNorm, causal=False), Pool(2, causal=False)
+        self.pyramid, self.pool = (
+            Pyramid(hidden, [kernel] * depth, GlobalNorm, causal=False),
+            Downsample(2, causal=False),
+        )
         self.core = Chain(*(Residual(branch, DropItems(DROPOUT)) for branch in core))
         self.lateral = nn.ModuleList(Injection(hidden, 1, GlobalNorm, 2, causal=False) for _ in range(depth))
         self.descending = nn.ModuleList(Injection(hidden, 5, GlobalNorm, 2, causal=False) for _ in range(depth - 1))
-        self.exit = Linear(hidden, width)
+        self.exit = nn.Linear(hidden, width)
 
     def ascend(self, x: Tensor) -> tuple[list[Tensor], Tensor]:
         """The pyramid's levels and their summary."""
@@ -81,7 +83,7 @@ class Pass(nn.Module):
 def audio_pass(settings: TopDownSettings, first_branch: nn.Module) -> Pass:
     hidden = settings.hidden
     feed_forward = ConvFFN(hidden, 2 * hidden, 5, GlobalNorm, causal=False)
-    return Pass(settings.width, hidden, settings.depth, 5, PReLU, first_branch, feed_forward)
+    return Pass(settings.width, hidden, settings.depth, 5, nn.PReLU, first_branch, feed_forward)
 
 
 class _Exchange(nn.Module):
@@ -89,7 +91,7 @@ class _Exchange(nn.Module):
 
     def __init__(self, own: int, other: int, kernel: int) -> None:
         super().__init__()
-        self.gate, self.output = _normed_conv(own, other, kernel), Chain(Linear(other, own), GlobalNorm(own))
+        self.gate, self.output = _normed_conv(own, other, kernel), Chain(nn.Linear(other, own), GlobalNorm(own))
 
     def forward(self, own: Tensor, other: Tensor) -> Tensor:
         return own + self.output(stretch(other, own.shape[1]) * self.gate(own).sigmoid())
@@ -121,9 +123,9 @@ class IIANet(Masker):
     def __init__(self, settings: IIANetSettings, lip_encoder: LipEncoder) -> None:
         filters, width = 9, settings.width
         super().__init__(settings, lip_encoder, padded_filterbank(filters, 16, 4, 20), rectified=False)
-        self.audio = Chain(GlobalNorm(filters), Linear(filters, width))
+        self.audio = Chain(GlobalNorm(filters), nn.Linear(filters, width))
         self.video = Conv(lip_encoder.width, settings.video_width, 3, causal=False)
-        self.block = Recomputed(_Block(settings), settings.recompute)
+        self.block = Recomputed(_Block(settings))
         self.audio_again, self.video_again = re_entry(width), re_entry(settings.video_width, nn.ReLU)
         self.head = mask_head(width, filters)
         self.start_quiet()

@@ -5,36 +5,39 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from realssa.models.base import Extractor, Outputs
-from realssa.models.baseline import CONTEXT_FRAMES, BaselineSettings, mask_head, projection, re_entry
+from realssa.models.baseline import CONTEXT_FRAMES, BaselineSettings, adapter, mask_head, projection, re_entry
 from realssa.models.layers import (
+    DROPOUT,
+    HEADS,
+    SRU,
     STFT,
+    AddPositions,
+    AlongBins,
+    AlongTime,
     BatchNorm,
     Chain,
     Conv,
+    ConvFFN,
     ConvTranspose,
     CumulativeNorm,
+    DropItems,
     FrameAttention,
+    Gain,
     GlobalNorm,
     GlobalThenCumulativeNorm,
+    GroupedLinear,
     LayerNorm,
-    Linear,
     Norm,
+    Recomputed,
     Residual,
+    SequenceAttention,
     State,
     Stateful,
     ToAudioRate,
     TopDown,
+    WindowedRecurrence,
     complex_product,
-    depthwise,
 )
-from realssa.models.layers.axes import AlongBins, AlongTime
-from realssa.models.layers.conv_ffn import DROPOUT, ConvFFN, DropItems
-from realssa.models.layers.positions import AddPositions
-from realssa.models.layers.recompute import Recomputed
-from realssa.models.layers.sequence_attention import HEADS, SequenceAttention
-from realssa.models.layers.sru import SRU
-from realssa.models.layers.visual_stack import adapter
-from realssa.models.layers.windowed import WindowedRecurrence
 from realssa.models.lips import LipEncoder
 from realssa.units import SAMPLES_PER_FRAME
 
@@ -59,7 +62,7 @@ class RTFSNetSettings(BaselineSettings):
 
 
 def _bottleneck(width: int, hidden: int, norm: Norm, middle: nn.Module) -> Chain:
-    return Chain(re_entry(width), Residual(projection(width, hidden, norm), middle, Linear(hidden, width)))
+    return Chain(re_entry(width), Residual(projection(width, hidden, norm), middle, nn.Linear(hidden, width)))
 
 
 class _Fusion(Stateful):
@@ -68,10 +71,10 @@ class _Fusion(Stateful):
     def __init__(self, settings: RTFSNetSettings, stft: STFT) -> None:
         super().__init__()
         width, norm, self.causal = settings.width, settings.video_norm(), settings.causal
-        self.key = Chain(depthwise(width, (1, 1), bias=False), BatchNorm(width), nn.ReLU())
-        self.value = Chain(depthwise(width, (1, 1), bias=False), BatchNorm(width))
-        self.gate = Chain(Conv(2 * width, width, 1, groups=width), norm(width))
-        self.score = Chain(Conv(2 * width, 4 * width, 1, groups=width), norm(4 * width))
+        self.key = Chain(Gain(width, (1, 1)), BatchNorm(width), nn.ReLU())
+        self.value = Chain(Gain(width, (1, 1)), BatchNorm(width))
+        self.gate = Chain(GroupedLinear(2 * width, width, width), norm(width))
+        self.score = Chain(GroupedLinear(2 * width, 4 * width, width), norm(4 * width))
         self.hold = ToAudioRate(stft, causal=settings.causal)
 
     def forward(self, x: Tensor, video: Tensor, state: State | None = None) -> Tensor:
@@ -95,13 +98,13 @@ class RTFSNet(Extractor):
         width, hidden, causal, norm = settings.width, settings.hidden, settings.causal, settings.audio_norm()
         self.stft, self.encoding_width = STFT(256), width
         self.encoder = Conv(self.spectrum_channels, width, (3, 3), bias=False, causal=causal)
-        self.audio = Chain(norm(width), nn.ReLU(), Linear(width, width))
+        self.audio = Chain(norm(width), nn.ReLU(), nn.Linear(width, width))
         kernel = self.kernel()
         context = settings.context_frames * SAMPLES_PER_FRAME // (2 * self.stft.hop)
         attention = FrameAttention(hidden, (self.stft.bins + kernel % 2) // 2, causal=causal, window=context)
         core = Chain(AlongBins(self.frequency_step()), AlongTime(self.time_step()), attention)
         top_down = TopDown(hidden, (kernel, kernel), 2, norm, core, skips=True, causal=causal)
-        self.block = Recomputed(_bottleneck(width, hidden, norm, top_down), settings.recompute)
+        self.block = Recomputed(_bottleneck(width, hidden, norm, top_down))
         self.video = Chain(
             adapter(lip_encoder.width, 2 * width), _bottleneck(2 * width, hidden, BatchNorm, self.video_middle())
         )

@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from realssa.models.layers import STFT, LayerNorm, Residual, Scale, State, Stateful, ToAudioRate, with_magnitude
-from realssa.models.layers.sru import SRU
+from realssa.models.layers import SRU, STFT, LayerNorm, Residual, Scale, State, Stateful, ToAudioRate, with_magnitude
 from realssa.models.rtfsnet import RTFSNet
 
 _GROUPS = 2

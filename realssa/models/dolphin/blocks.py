@@ -7,7 +7,7 @@ from torch.nn import functional
 from realssa.models.dolphin.attention import INITIAL_GAIN, SelfAttention
 from realssa.models.dolphin.heat import WIDE_KERNEL, HeatFilter, clip_norm
 from realssa.models.dolphin.settings import LEVELS, DolphinSettings
-from realssa.models.layers import Chain, LayerNorm, Linear, Pool, State, Stateful, Upsample, advance_phase, depthwise
+from realssa.models.layers import Chain, Depthwise, Downsample, LayerNorm, State, Stateful, Upsample, advance_phase
 from realssa.units import SAMPLE_RATE
 
 HOP = 4
@@ -24,9 +24,9 @@ class FeedForward(Stateful):
         super().__init__()
         channels = settings.channels
         self.norm = LayerNorm(channels)
-        self.expand = Linear(channels, 3 * channels)
-        self.smooth = depthwise(3 * channels, 3, causal=settings.causal)
-        self.contract = Linear(3 * channels // 2, channels)
+        self.expand = nn.Linear(channels, 3 * channels)
+        self.smooth = Depthwise(3 * channels, 3, causal=settings.causal)
+        self.contract = nn.Linear(3 * channels // 2, channels)
         self.dropout = nn.Dropout(settings.dropout)
         self.gain = nn.Parameter(torch.full((channels,), INITIAL_GAIN))
 
@@ -41,11 +41,11 @@ class CoarseAttention(Stateful):
     def __init__(self, settings: DolphinSettings, level: int) -> None:
         super().__init__()
         self.factor = 2 ** (LEVELS - level)
-        self.pool = Pool(self.factor, causal=settings.causal)
+        self.pool = Downsample(self.factor, causal=settings.causal)
         self.attention = SelfAttention(settings.channels, attention_window(settings, LEVELS), settings.dropout)
         self.upsample = Upsample(self.factor, causal=settings.causal)
         self.norm = LayerNorm(settings.channels)
-        self.gate = Linear(settings.channels, settings.channels)
+        self.gate = nn.Linear(settings.channels, settings.channels)
 
     def forward(self, x: Tensor, positions: Tensor, state: State | None = None) -> Tensor:
         first = -advance_phase(x.shape[1], self.factor, self.recall(state)) % self.factor
@@ -63,9 +63,9 @@ class HeatAttention(Stateful):
         self.branch = Chain(
             HeatFilter(channels, causal, settings.local_filter),
             norm(channels),
-            depthwise(channels, WIDE_KERNEL, causal=causal),
+            Depthwise(channels, WIDE_KERNEL, causal=causal),
             nn.GELU(),
-            depthwise(channels, 3, causal=causal),
+            Depthwise(channels, 3, causal=causal),
             nn.Dropout(settings.dropout),
             norm(channels),
         )

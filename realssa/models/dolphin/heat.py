@@ -11,13 +11,13 @@ from realssa.models.layers import (
     Chain,
     Conv,
     CumulativeNorm,
+    Depthwise,
     GlobalNorm,
     Injection,
     LayerNorm,
     Norm,
     State,
     Stateful,
-    depthwise,
 )
 
 WIDE_KERNEL = 65
@@ -73,12 +73,12 @@ class HeatFilter(Stateful):
 
     def __init__(self, channels: int, causal: bool, kind: Literal["heat", "convolution"] = "heat") -> None:
         super().__init__()
-        self.entry = depthwise(channels, 3, causal=causal)
-        self.twice = depthwise(2 * channels, 3, causal=causal)
+        self.entry = Depthwise(channels, 3, causal=causal)
+        self.twice = Depthwise(2 * channels, 3, causal=causal)
         diffusion = CausalDiffusion if causal else Diffusion
-        self.spread = diffusion(channels) if kind == "heat" else depthwise(channels, WIDE_KERNEL, causal=causal)
+        self.spread = diffusion(channels) if kind == "heat" else Depthwise(channels, WIDE_KERNEL, causal=causal)
         self.norm = LayerNorm(channels)
-        self.exit = depthwise(channels, 3, causal=causal)
+        self.exit = Depthwise(channels, 3, causal=causal)
 
     def forward(self, x: Tensor, state: State | None = None) -> Tensor:
         x = self.entry(x, state)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -15,8 +14,7 @@ from realssa.models.dolphin.release import translated
 from realssa.models.dolphin.separator import Separator
 from realssa.models.dolphin.settings import LEVELS, DolphinSettings
 from realssa.models.dolphin.visual import Fusion, VisualAdapter
-from realssa.models.layers import Chain, LearnedFilterbank, Linear, State
-from realssa.models.layers.resampling import take
+from realssa.models.layers import Chain, LearnedFilterbank, State
 from realssa.models.lips import LipEncoder
 from realssa.units import SAMPLE_RATE
 
@@ -27,7 +25,7 @@ LONGEST_S = 180
 
 def _head(settings: DolphinSettings) -> nn.Module:
     filters = settings.filters
-    return nn.Sequential(Linear(settings.channels, 2 * filters), nn.GLU(), Linear(filters, filters))
+    return nn.Sequential(nn.Linear(settings.channels, 2 * filters), nn.GLU(), nn.Linear(filters, filters))
 
 
 class AuxiliaryHead(nn.Module):
@@ -39,11 +37,11 @@ class AuxiliaryHead(nn.Module):
         super().__init__()
         self.level = level
         self.head = _head(settings)
-        self.decoder = Linear(settings.filters, FILTER_LENGTH, bias=False)
+        self.decoder = nn.Linear(settings.filters, FILTER_LENGTH, bias=False)
 
     def forward(self, levels: list[Tensor], encoding: Tensor) -> Tensor:
         mask = self.head(levels[self.level]).relu()
-        return self.decoder(take(mask, 1, np.arange(encoding.shape[1]) >> self.level) * encoding)
+        return self.decoder(mask.repeat_interleave(2**self.level, 1)[:, : encoding.shape[1]] * encoding)
 
 
 class Dolphin(Extractor):
@@ -58,23 +56,20 @@ class Dolphin(Extractor):
         super().__init__(settings, lip_encoder)
         filters, channels, causal = settings.filters, settings.channels, settings.causal
         self.filterbank = LearnedFilterbank(filters, FILTER_LENGTH, HOP)
-        self.project = Chain(clip_norm(causal)(filters), Linear(filters, channels, bias=False))
+        self.project = Chain(clip_norm(causal)(filters), nn.Linear(filters, channels, bias=False))
         self.adapter = VisualAdapter(lip_encoder.width, causal=causal)
-        self.fusion = Fusion(channels, HOP if settings.fusion == "input" else HOP << settings.fusion, causal=causal)
+        self.fusion = Fusion(channels, HOP if settings.fusion == "input" else HOP * 2**settings.fusion, causal=causal)
         self.separator = Separator(settings)
         self.head = _head(settings)
         self.auxiliary = nn.ModuleList(AuxiliaryHead(settings, level) for level in settings.auxiliary_levels)
 
-    def forward(self, mixture: Tensor, mouth: Tensor) -> Tensor:
-        if not self.causal and mixture.dim() == 2 and mixture.shape[1] > LONGEST_S * SAMPLE_RATE:
-            raise RealssaError(
-                f"Dolphin takes clips of up to {LONGEST_S} s; this one has {mixture.shape[1] / SAMPLE_RATE:.1f} s. "
-                "Use realssa extract, which works in windows, or dolphin-causal."
-            )
-        return super().forward(mixture, mouth)
-
     def outputs(self, mixture: Tensor, lips: Tensor, state: State | None = None) -> Outputs:
         samples = mixture.shape[1]
+        if not self.causal and samples > LONGEST_S * SAMPLE_RATE:
+            raise RealssaError(
+                f"Dolphin takes clips of up to {LONGEST_S} s; this one has {samples / SAMPLE_RATE:.1f} s. "
+                "Use realssa extract, which works in windows, or dolphin-causal."
+            )
         encoding = functional.gelu(self.filterbank.analyse(mixture, state))
         if not self.causal:  # as released, only whole frames are read
             encoding = encoding[:, : max((samples - FILTER_LENGTH) // HOP, 0) + 1]

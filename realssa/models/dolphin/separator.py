@@ -1,7 +1,6 @@
 """Dolphin's separator: an encoder and a decoder over four levels, joined by top-down attention."""
 
 from collections.abc import Callable
-from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -10,8 +9,7 @@ from realssa.models.dolphin.attention import FURTHEST, SelfAttention
 from realssa.models.dolphin.blocks import FeedForward, GlobalLocalBlock, attention_window
 from realssa.models.dolphin.heat import TopDownAttention, clip_norm
 from realssa.models.dolphin.settings import HEADS, LEVELS, DolphinSettings
-from realssa.models.layers import Chain, Pool, State, Upsample, depthwise
-from realssa.models.layers.recompute import Recomputed
+from realssa.models.layers import Chain, Depthwise, Downsample, Recomputed, State, Upsample
 
 
 class Stage(nn.ModuleList):
@@ -27,22 +25,26 @@ class Separator(nn.Module):
     def __init__(self, settings: DolphinSettings) -> None:
         super().__init__()
         channels, causal, levels = settings.channels, settings.causal, range(LEVELS)
-        norm, lean = clip_norm(causal), partial(Recomputed, enabled=settings.recompute)
+        norm = clip_norm(causal)
         self.positions = nn.Parameter(torch.randn(2 * FURTHEST, channels // HEADS))
         self.encoder, self.decoder = (
-            nn.ModuleList(Stage(lean(GlobalLocalBlock(settings, level)) for _ in range(blocks)) for level in levels)
+            nn.ModuleList(
+                Stage(Recomputed(GlobalLocalBlock(settings, level)) for _ in range(blocks)) for level in levels
+            )
             for blocks in (settings.encoder_blocks, settings.decoder_blocks)
         )
         self.down = nn.ModuleList(
-            Chain(depthwise(channels, 5, stride=2, causal=causal), clip_norm(causal, 1e-5)(channels), nn.GELU())
+            Chain(Depthwise(channels, 5, stride=2, causal=causal), clip_norm(causal, 1e-5)(channels), nn.GELU())
             for _ in levels
         )
-        self.pools = nn.ModuleList(Pool(factor, causal=causal) for factor in (4, 2))
+        self.pools = nn.ModuleList(Downsample(factor, causal=causal) for factor in (4, 2))
         self.repeat = Upsample(2, causal=causal)
         self.context = SelfAttention(channels, attention_window(settings, LEVELS - 1), settings.dropout)
         self.after_context = FeedForward(settings)
-        self.lateral = nn.ModuleList(lean(TopDownAttention(channels, norm, 8 >> level, causal)) for level in levels)
-        self.descending = nn.ModuleList(lean(TopDownAttention(channels, norm, 2, causal)) for _ in levels)
+        self.lateral = nn.ModuleList(
+            Recomputed(TopDownAttention(channels, norm, 2 ** (LEVELS - 1 - level), causal)) for level in levels
+        )
+        self.descending = nn.ModuleList(Recomputed(TopDownAttention(channels, norm, 2, causal)) for _ in levels)
 
     def forward(self, x: Tensor, enter: Callable[[int, Tensor], Tensor], state: State | None = None) -> list[Tensor]:
         """The decoder's output at each level, finest first. `enter(level, x)` may change each encoder level's input."""

@@ -4,14 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
-from realssa.models.base import ModelSettings
+from realssa.models.base import OneMicrophoneSettings
 
 LEVELS = 4
 HEADS = 8
 Level = Annotated[int, Field(ge=0, lt=LEVELS)]
 
 
-class DolphinSettings(ModelSettings):
+class DolphinSettings(OneMicrophoneSettings):
     filters: int = Field(256, ge=1, le=4096)
     channels: int = Field(128, ge=64, le=1024, multiple_of=64)
     encoder_blocks: int = Field(2, ge=0, le=16)
@@ -30,8 +30,6 @@ class DolphinSettings(ModelSettings):
     """The decoder levels from which training makes an extra estimate. 0 is the finest."""
     window_s: float = Field(2.0, ge=0.04, le=8)
     """How far back attention looks in the causal form."""
-    recompute: bool = True
-    """In training, run each block again in the backward pass instead of keeping its activations."""
 
     @model_validator(mode="before")
     @classmethod

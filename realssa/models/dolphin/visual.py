@@ -8,8 +8,9 @@ from realssa.models.layers import (
     BatchNorm,
     Chain,
     Conv,
+    ConvFFN,
+    Downsample,
     Filterbank,
-    Pool,
     Pyramid,
     Scale,
     State,
@@ -17,7 +18,6 @@ from realssa.models.layers import (
     ToAudioRate,
     with_past,
 )
-from realssa.models.layers.conv_ffn import ConvFFN
 
 VIDEO_CHANNELS = 64
 _SOFTMAX_FRAMES = 50
@@ -35,7 +35,7 @@ class VisualAdapter(Stateful):
         self.entry = Chain(Conv(lip_width, width, 3, causal=causal), BatchNorm(width), nn.PReLU())
         self.project = Chain(nn.Linear(width, width), BatchNorm(width), nn.PReLU())
         self.pyramid = Pyramid(width, [5, 5, 5], BatchNorm, causal=causal)
-        self.pools = nn.ModuleList(Pool(factor, causal=causal) for factor in (4, 2))
+        self.pools = nn.ModuleList(Downsample(factor, causal=causal) for factor in (4, 2))
         self.core = ConvFFN(width, width, 5, clip_norm(causal), causal=causal)
         factors = (4, 2, 1) if causal else (4, 2)
         self.lateral = nn.ModuleList(TopDownAttention(width, BatchNorm, factor, causal) for factor in factors)

@@ -16,9 +16,7 @@ from realssa.models.layers import (
     GlobalThenCumulativeNorm,
     Injection,
     LayerNorm,
-    Linear,
     Norm,
-    PReLU,
     Pyramid,
     Residual,
     Scale,
@@ -38,7 +36,7 @@ def audio_norm(settings: FalconSettings) -> Norm:
 
 
 def _recurrence(channels: int, lstm: LSTM | FrequencyLSTM) -> Residual:
-    projection = nn.Identity() if lstm.outputs == channels else Linear(lstm.outputs, channels, bias=False)
+    projection = nn.Identity() if lstm.outputs == channels else nn.Linear(lstm.outputs, channels, bias=False)
     return Residual(LayerNorm(channels), lstm, projection)
 
 
@@ -67,13 +65,13 @@ class UBlock(Stateful):
         super().__init__()
         channels, hidden, levels = settings.channels, settings.hidden, range(settings.depth)
         norm = audio_norm(settings)
-        self.gateway = Chain(Scale(channels), PReLU())
-        self.entry = Chain(Linear(channels, hidden), norm(hidden), PReLU())
+        self.gateway = Chain(Scale(channels), nn.PReLU())
+        self.entry = Chain(nn.Linear(channels, hidden), norm(hidden), nn.PReLU())
         self.pyramid = Pyramid(hidden, [(3, 3)] + [(5, 5)] * levels[-1], norm, causal=settings.causal)
         self.refine = nn.ModuleList(_refinement(settings, stft, level) for level in levels)
         self.lateral = nn.ModuleList(_injection(settings, 2**level) for level in reversed(levels))
         self.descending = nn.ModuleList(_injection(settings, 2) for _ in levels[1:])
-        self.exit = Linear(hidden, channels)
+        self.exit = nn.Linear(hidden, channels)
 
     def forward(self, x: Tensor, state: State | None = None) -> Tensor:
         x = self.gateway(x)
@@ -92,10 +90,10 @@ class VideoBlock(Stateful):
     def __init__(self, settings: FalconSettings, width: int) -> None:
         super().__init__()
         hidden, self.recurrent = settings.video_hidden, settings.video_recurrent
-        self.gateway = Chain(Scale(width), PReLU())
-        self.entry = Chain(Linear(width, hidden), BatchNorm(hidden), PReLU())
+        self.gateway = Chain(Scale(width), nn.PReLU())
+        self.entry = Chain(nn.Linear(width, hidden), BatchNorm(hidden), nn.PReLU())
         self.lstm = LSTM(hidden, hidden)
-        self.exit = Linear(hidden, width)
+        self.exit = nn.Linear(hidden, width)
 
     def forward(self, lips: Tensor, state: State | None = None) -> Tensor:
         lips = self.gateway(lips)

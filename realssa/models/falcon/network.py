@@ -16,8 +16,7 @@ from realssa.models.layers import (
     Chain,
     Conv,
     ConvTranspose,
-    Linear,
-    PReLU,
+    GroupedLinear,
     SpeakerHead,
     State,
     ToAudioRate,
@@ -40,11 +39,11 @@ class Falcon(Extractor):
         self.encoder = Conv(3, channels, (3, 3), bias=False)
         # A norm of one point would hide how loud that point is. An offset before it keeps the level visible.
         self.offset = nn.Parameter(0.05 * torch.randn(channels)) if settings.norm == "point" else None
-        self.bottleneck = Chain(audio_norm(settings)(channels), nn.ReLU(), Linear(channels, channels))
+        self.bottleneck = Chain(audio_norm(settings)(channels), nn.ReLU(), nn.Linear(channels, channels))
         self.block = UBlock(settings, self.stft)
-        self.video = Chain(VideoBlock(settings, lip_encoder.width), Conv(lip_encoder.width, channels, 1, groups=groups))
+        self.video = Chain(VideoBlock(settings, lip_encoder.width), GroupedLinear(lip_encoder.width, channels, groups))
         self.hold = ToAudioRate(self.stft, causal=settings.upsampling == "fixed")
-        self.mask = Chain(PReLU(), Linear(channels, channels), nn.ReLU())
+        self.mask = Chain(nn.PReLU(), nn.Linear(channels, channels), nn.ReLU())
         self.decoder = ConvTranspose(channels, 2, (3, 3), bias=False)
         self.speaker_head = SpeakerHead(channels, settings.speaker_embedding)
         nn.init.xavier_uniform_(self.encoder.weight)

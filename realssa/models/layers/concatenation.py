@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from realssa.models.layers.cpu import linear
 from realssa.models.layers.filterbanks import Filterbank
 from realssa.models.layers.resampling import ToAudioRate
 from realssa.models.layers.state import State, Stateful
@@ -42,9 +41,9 @@ class Concatenation(Stateful):
 
     def forward(self, audio: Tensor, video: Tensor, state: State | None = None) -> Tensor:
         for_audio, for_video = self.linear.weight.split(self.widths, 1)
-        video = linear(video, for_video, self.linear.bias)
+        video = functional.linear(video, for_video, self.linear.bias)
         if self.smooth:
             video = functional.interpolate(video.mT, audio.shape[1], mode="linear").mT
         else:
             video = self.hold(video, audio.shape[1], state)
-        return linear(audio, for_audio) + (video if audio.dim() == 3 else video[:, :, None])
+        return functional.linear(audio, for_audio) + (video if audio.dim() == 3 else video[:, :, None])

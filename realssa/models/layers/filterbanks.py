@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from realssa.errors import RealssaError
+from realssa.models.layers.precision import full_precision
 from realssa.models.layers.state import State, Stateful, is_first
 
 
@@ -43,7 +44,7 @@ class Filterbank(Stateful):
         if "overlap" in memory:
             audio = audio + functional.pad(memory["overlap"], (0, count * self.hop))
         memory["overlap"] = audio[:, count * self.hop :]
-        return audio[:, self.padding * is_first(memory) : count * self.hop]
+        return audio[:, (self.padding if is_first(memory) else 0) : count * self.hop]
 
 
 class LearnedFilterbank(Filterbank):
@@ -59,7 +60,8 @@ class LearnedFilterbank(Filterbank):
         return self.encoder(self.cut(audio, state))
 
     def synthesise(self, frames: Tensor, samples: int, state: State | None = None) -> Tensor:
-        return self.join(self.decoder(frames), samples, state)
+        """batch × frames × filters → batch × samples, in full precision."""
+        return self.join(self.decoder(frames).to(self.decoder.weight.dtype), samples, state)
 
 
 class STFT(Filterbank):
@@ -91,11 +93,12 @@ class STFT(Filterbank):
             frames = functional.pad(audio, (self.padding, self.padding), "reflect").unfold(1, self.length, self.hop)
         else:
             raise RealssaError(f"The mixture has {audio.shape[1]} samples; this model needs over {self.padding}.")
-        with torch.autocast(audio.device.type, enabled=False):
+        with full_precision(audio):
             return (frames.to(self.analysis.dtype) @ self.analysis).reshape(audio.shape[0], -1, self.bins, 2)
 
     def synthesise(self, spectrum: Tensor, samples: int, state: State | None = None) -> Tensor:
-        with torch.autocast(spectrum.device.type, enabled=False):
+        """batch × frames × bins × (real, imaginary) → batch × samples."""
+        with full_precision(spectrum):
             return self.join(spectrum.flatten(2).to(self.synthesis.dtype) @ self.synthesis, samples, state)
 
 

@@ -1,17 +1,15 @@
-"""Norms of channels-last sequences and maps. Each has a scale and a shift per channel unless it says otherwise."""
+"""Norms of channels-last sequences and maps. Each has a scale and a shift per channel unless it says otherwise.
+
+A result has the type of its input, so that under autocast maps stay in 16 bits between layers.
+"""
 
 from collections.abc import Callable
-from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from realssa.models.layers.cpu import takes_fast_route
-from realssa.models.layers.norm_scan import CumulativeScan
 from realssa.models.layers.state import Chain, State, Stateful
-
-_MOST_FUSED_POSITIONS = 2**16  # the fused gLN keeps running sums in float32, which drift over more
 
 
 class _Affine(Stateful):
@@ -30,7 +28,7 @@ class LayerNorm(_Affine):
         self.shape = tuple(self.weight.shape)
 
     def forward(self, x: Tensor, state: State | None = None) -> Tensor:
-        return functional.layer_norm(x, self.shape, self.weight, self.bias, self.eps)
+        return functional.layer_norm(x, self.shape, self.weight, self.bias, self.eps).to(x.dtype)
 
 
 class GlobalNorm(_Affine):
@@ -43,10 +41,7 @@ class GlobalNorm(_Affine):
 
     def forward(self, x: Tensor, state: State | None = None) -> Tensor:
         self.recall(state)
-        if takes_fast_route(x) and x[0].numel() <= _MOST_FUSED_POSITIONS * x.shape[-1]:
-            image = x.reshape(len(x), -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
-            return functional.group_norm(image, 1, self.weight, self.bias, self.eps).permute(0, 2, 3, 1).view(x.shape)
-        return torch.addcmul(self.bias, functional.layer_norm(x, x.shape[1:], eps=self.eps), self.weight)
+        return torch.addcmul(self.bias, functional.layer_norm(x, x.shape[1:], eps=self.eps), self.weight).to(x.dtype)
 
 
 class CumulativeNorm(_Affine):
@@ -60,24 +55,20 @@ class CumulativeNorm(_Affine):
         memory = self.recall(state)
         if x.shape[1] == 0:
             return x
-        if state is None and self.per_bin and takes_fast_route(x):
-            return self.scan(x)
-        x = x.to(self.weight.dtype)
+        exact = x.to(self.weight.dtype)
         axes = [-1] if self.per_bin else list(range(2, x.dim()))
-        mean = x.mean(axes, keepdim=True)
-        variance = (x - mean).square().mean(axes, keepdim=True).double()
-        mean = mean.double()
-        sums = torch.stack([torch.ones_like(mean), mean, variance + mean * mean]).cumsum(2)
+        frame_mean = exact.mean(axes, keepdim=True)
+        frame_variance = (exact - frame_mean).square().mean(axes, keepdim=True).double()
+        frame_mean = frame_mean.double()
+        sums = torch.stack([torch.ones_like(frame_mean), frame_mean, frame_variance + frame_mean.square()]).cumsum(2)
         if "sums" in memory:
             sums = sums + memory["sums"]
         memory["sums"] = sums[:, :, -1:]
-        mean = sums[1] / sums[0]
-        scale = ((sums[2] / sums[0] - mean * mean).clamp(min=0) + self.eps).rsqrt()
-        return torch.addcmul(self.bias, (x - mean.to(x.dtype)) * scale.to(x.dtype), self.weight)
-
-    def scan(self, x: Tensor, *global_affine: Tensor) -> Tensor:
-        as_map = x.contiguous().view(*x.shape[:2], -1, x.shape[-1])
-        return CumulativeScan.apply(as_map, self.weight, self.bias, self.eps, *global_affine).view(x.shape)
+        count, total, squares = sums.unbind()
+        mean = total / count
+        scale = ((squares / count - mean.square()).clamp(min=0) + self.eps).rsqrt()
+        normed = (exact - mean.to(exact.dtype)) * scale.to(exact.dtype)
+        return torch.addcmul(self.bias, normed, self.weight).to(x.dtype)
 
 
 class GlobalThenCumulativeNorm(Chain):
@@ -85,12 +76,6 @@ class GlobalThenCumulativeNorm(Chain):
 
     def __init__(self, channels: int) -> None:
         super().__init__(GlobalNorm(channels), CumulativeNorm(channels))
-
-    def forward(self, x: Tensor, state: State | None = None) -> Tensor:
-        first, second = cast(tuple[GlobalNorm, CumulativeNorm], tuple(self))
-        if state is None and takes_fast_route(x):
-            return second.scan(x, first.weight, first.bias)
-        return super().forward(x, state)
 
 
 class BatchNorm(Stateful):
@@ -103,9 +88,7 @@ class BatchNorm(Stateful):
     def forward(self, x: Tensor, state: State | None = None) -> Tensor:
         rows, norm = x.flatten(0, -2), self.norm
         if self.training and len(rows) == 1:  # one value has no variance
-            return functional.batch_norm(rows, norm.running_mean, norm.running_var, norm.weight, norm.bias).view(
-                x.shape
-            )
+            return functional.batch_norm(rows, norm.running_mean, norm.running_var, norm.weight, norm.bias).view_as(x)
         return norm(rows).view(x.shape) if x.shape[1] else x
 
 

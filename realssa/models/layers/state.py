@@ -28,6 +28,7 @@ class State:
         return self
 
     def recall(self, layer: nn.Module) -> Memory:
+        """The memory for this call of `layer` in the present chunk."""
         call = self._calls[layer] = self._calls.get(layer, 0) + 1
         return self.memories.setdefault((layer, call), {})
 
@@ -63,13 +64,13 @@ class Residual(Chain):
         return x + super().forward(x, state)
 
 
-def with_past(x: Tensor, frames: int, memory: Memory, key: str = "past") -> Tensor:
+def with_past(x: Tensor, frames: int, memory: Memory, key: str = "past", axis: int = 1) -> Tensor:
     """`x` after the `frames` frames that came before it, which are zeros at the start."""
     if frames == 0:
         return x
-    past = memory[key] if key in memory else x.new_zeros(x.shape[0], frames, *x.shape[2:])
-    joined = torch.cat([past, x], 1)
-    memory[key] = joined[:, -frames:]
+    past = memory[key] if key in memory else x.new_zeros(*x.shape[:axis], frames, *x.shape[axis + 1 :])
+    joined = torch.cat([past, x], axis)
+    memory[key] = joined.narrow(axis, x.shape[axis], frames)
     return joined
 
 

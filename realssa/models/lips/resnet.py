@@ -1,14 +1,12 @@
 """The lip-reading ResNet-18 with a stem over five frames, which Falcon and most baselines use."""
 
 from collections.abc import Mapping
-from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
 from realssa.errors import RealssaError
-from realssa.models.layers.cpu import PackedConv, takes_fast_route
-from realssa.models.lips.base import CROP_PX, LipEncoder
+from realssa.models.lips.base import LipEncoder
 from realssa.models.released import assign, read_released, renamed
 from realssa.storage.weights import hub_file
 
@@ -66,20 +64,6 @@ class ResNet(LipEncoder):
         windows = torch.stack([x[:, tap : x.shape[1] - 4 + tap] for tap in range(5)], -1)
         features = self.trunk(self.stem(windows.flatten(0, 1).permute(0, 3, 1, 2))).mean((2, 3))
         return features.view(x.shape[0], -1, self.width)
-
-    @torch.no_grad()
-    def specialise_for_streaming(self) -> None:
-        if not takes_fast_route(next(self.parameters()), least=0):
-            return
-        shapes: dict[nn.Module, torch.Size] = {}
-        for layer in self.modules():
-            if isinstance(layer, nn.Conv2d):
-                layer.register_forward_pre_hook(lambda layer, inputs: shapes.update({layer: inputs[0].shape}))
-        self.encode(torch.zeros(1, 5, CROP_PX, CROP_PX))
-        for chain in [layer for layer in self.modules() if isinstance(layer, nn.Sequential)]:
-            for index, (first, second) in enumerate(pairwise(list(chain))):
-                if isinstance(first, nn.Conv2d) and isinstance(second, nn.BatchNorm2d):
-                    chain[index], chain[index + 1] = PackedConv(first, second, shapes[first]), nn.Identity()
 
     @staticmethod
     def from_released(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from realssa.models.layers import full_precision
+
 _IMAGES_AT_ONCE = 10  # small enough to stay in the CPU's cache
 
 
@@ -35,7 +37,7 @@ class TaylorAttention(nn.Module):
         self.register_buffer("pairs", torch.triu_indices(channels + 1, channels + 1), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        with torch.autocast(x.device.type, enabled=False):  # the quadratic forms cancel too much for 16 bits
+        with full_precision(x):  # the quadratic forms cancel too much for 16 bits
             x = x.to(self.query.weight.dtype)
             squared_form, value = self._forms()
             return torch.cat([self._attend(part, squared_form, value) for part in _batches(x)])

@@ -4,7 +4,7 @@ gLN amounts to u = a·x + b with an a and b for each item and channel. With S₁
 over a bin's n values so far, m = S₁/n, r = (S₂/n − m² + ε)^−½ and y = γ·r·(u − m) + β.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -12,9 +12,39 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from realssa.models.kernels.arrays import is_float32
+from realssa.models.layers import CumulativeNorm, GlobalNorm, GlobalThenCumulativeNorm, State
+
 Array = NDArray[Any]
 _BINS = 8  # neighbouring bins that one thread takes through time together
 _kernel = numba.njit(cache=True, parallel=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+_LARGE = 2**16  # elements
+
+
+class ScannedNorm(CumulativeNorm):
+    """cLN of a whole clip in one pass."""
+
+    def forward(self, x: Tensor, state: State | None = None) -> Tensor:
+        return _scanned(x, self) if self.per_bin and _suits(x, state) else super().forward(x, state)
+
+
+class ScannedNorms(GlobalThenCumulativeNorm):
+    """gLN and cLN of a whole clip in one pass, after gLN's moments."""
+
+    def forward(self, x: Tensor, state: State | None = None) -> Tensor:
+        if not _suits(x, state):
+            return super().forward(x, state)
+        first, second = cast(tuple[GlobalNorm, CumulativeNorm], tuple(self))
+        return _scanned(x, second, first.weight, first.bias)
+
+
+def _suits(x: Tensor, state: State | None) -> bool:
+    return state is None and x.numel() >= _LARGE and is_float32(x)
+
+
+def _scanned(x: Tensor, norm: CumulativeNorm, *global_affine: Tensor) -> Tensor:
+    as_map = x.contiguous().view(*x.shape[:2], -1, x.shape[-1])
+    return _Scan.apply(as_map, norm.weight, norm.bias, norm.eps, *global_affine).view(x.shape)
 
 
 @_kernel
@@ -64,10 +94,8 @@ def _backward(x: Array, a: Array, b: Array, gain: Array, moments: Array, dy: Arr
                 d_variance = -0.5 * r * r * weighted / ((t + 1) * channels)
                 later[f - first, 0] += -1.0 * r * plain / ((t + 1) * channels) - 2 * m * d_variance
                 later[f - first, 1] += 2 * d_variance
-                shift, slope = (
-                    np.float32(later[f - first, 0] + m * later[f - first, 1]),
-                    np.float32(later[f - first, 1]),
-                )
+                shift = np.float32(later[f - first, 0] + m * later[f - first, 1])
+                slope = np.float32(later[f - first, 1])
                 for c in range(channels):
                     total[0, c] += du[c]
                     total[1, c] += dy[i, t, f, c]
@@ -88,7 +116,7 @@ def _run(kernel: Any, *arguments: Tensor | float) -> None:
     kernel(*(value.detach().numpy() if isinstance(value, Tensor) else value for value in arguments))
 
 
-class CumulativeScan(torch.autograd.Function):
+class _Scan(torch.autograd.Function):
     """cLN of a contiguous map. With `global_gain`, a gLN with that scale and `global_bias` comes first."""
 
     @staticmethod

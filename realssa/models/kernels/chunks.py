@@ -1,29 +1,29 @@
-"""Compiled forms of some layers for the few frames of a stream's chunk, on the CPU and without gradients.
+"""Kernels for the few frames of a stream's chunk, on a CPU and without gradients.
 
-At that size PyTorch spends most of its time on setting an operation up. The layers' plain code defines the result.
+At that size PyTorch spends most of its time on setting an operation up, so each of these is one call to numba.
 """
 
-import numba
+from functools import cache
+from typing import Any
+
 import numpy as np
 import torch
-from torch import Tensor, nn
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
 
-from realssa.models.layers.cpu import linear, takes_fast_route
-from realssa.models.layers.resampling import Index, nearest_index
-from realssa.models.layers.sru_scan import Floats, kernel, sigmoid
-from realssa.models.layers.state import Memory
+from realssa.models.kernels.arrays import ONE, Floats, array, kernel, sigmoid, summing_kernel
+from realssa.models.layers import Attend, Depthwise, Injection, State
+from realssa.models.layers.recurrent import FullPrecisionLSTM
+from realssa.models.layers.resampling import nearest_index
 
+Index = NDArray[np.int64]
+TWO = np.float32(2)
 _SMALL = 2**17  # elements
-ONE, TWO = np.float32(1), np.float32(2)
-summing_kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
 
 
-def suits_chunk_kernels(x: Tensor) -> bool:
-    return not torch.is_grad_enabled() and takes_fast_route(x, least=1) and x.numel() < _SMALL
-
-
-def _array(x: Tensor) -> Floats:
-    return np.ascontiguousarray((x.detach() if x.requires_grad else x).numpy())
+def _is_small(x: Tensor) -> bool:
+    return 0 < x.numel() < _SMALL
 
 
 @kernel
@@ -94,45 +94,26 @@ def _copy(source: Floats, target: Floats) -> None:
         target[j] = source[j]
 
 
-def attend_to_ring(query: Tensor, key: Tensor, value: Tensor, memory: Memory) -> Tensor:
-    ring = (memory[name].numpy() for name in ("keys", "values", "times", "clock"))
-    return torch.from_numpy(_attend(_array(query), _array(key), _array(value), *ring))
+class RingAttend(Attend):
+    """Keeps the window's keys and values in a ring, so that a chunk overwrites the oldest and copies nothing."""
 
-
-@summing_kernel
-def _split_heads(x: Floats, slopes: Floats, gain: Floats, bias: Floats) -> Floats:
-    items, frames, bins, channels = x.shape
-    heads, width = len(slopes), channels // len(slopes)
-    out = np.empty((items, heads, frames, bins * width), np.float32)
-    for item, head, t in np.ndindex(items, heads, frames):
-        y, frame = out[item, head, t], x[item, t].reshape(bins, heads, width)
-        grid = y.reshape(bins, width)
-        for f in range(bins):
-            for c in range(width):
-                grid[f, c] = frame[f, head, c]
-        mean, variance = np.float32(0), np.float32(0)
-        for j in range(len(y)):
-            y[j] *= ONE if y[j] > 0 else slopes[head]
-            mean += y[j]
-        mean /= np.float32(len(y))
-        for j in range(len(y)):
-            variance += (y[j] - mean) ** 2
-        scale = np.float32((variance / len(y) + 1e-5) ** -0.5)
-        for j in range(len(y)):
-            y[j] = (y[j] - mean) * scale * gain[head, 0, j] + bias[head, 0, j]
-    return out
-
-
-def split_heads(x: Tensor, slopes: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
-    """What `HeadMaps` does after its linear map."""
-    return torch.from_numpy(_split_heads(*map(_array, (x, slopes, gain, bias))))
+    def forward(self, query: Tensor, key: Tensor, value: Tensor, state: State | None = None) -> Tensor:
+        if state is None or self.window is None:
+            return super().forward(query, key, value, state)
+        memory, window = self.recall(state), self.window
+        if not memory:
+            memory["keys"] = key.new_zeros(*key.shape[:2], window, key.shape[3])
+            memory["values"] = value.new_zeros(*value.shape[:2], window, value.shape[3])
+            memory["times"], memory["clock"] = torch.full((window,), -window), torch.zeros(1, dtype=torch.long)
+        ring = (memory[name].numpy() for name in ("keys", "values", "times", "clock"))
+        return torch.from_numpy(_attend(array(query), array(key), array(value), *ring))
 
 
 @kernel
-def _inject(local: Floats, gate: Floats, shift: Floats, frames: Index, bins: Index) -> Floats:
+def _inject(local: Floats, gate: Floats, shift: Floats, start: int, factor: int, bins: Index) -> Floats:
     out = np.empty_like(local)
     for item, t in np.ndindex(local.shape[:2]):
-        u = frames[t]
+        u = (start + t) // factor
         for f in range(len(bins)):
             y, x, a, b = out[item, t, f], local[item, t, f], gate[item, u, bins[f]], shift[item, u, bins[f]]
             for c in range(len(y)):
@@ -140,10 +121,21 @@ def _inject(local: Floats, gate: Floats, shift: Floats, frames: Index, bins: Ind
     return out
 
 
-def inject(local: Tensor, gate: Tensor, shift: Tensor, frames: Index) -> Tensor:
-    """local ⊙ ↑gate + ↑shift on maps, where fine frame t takes coarse frame `frames[t]`."""
-    bins = nearest_index(gate.shape[2], local.shape[2])
-    return torch.from_numpy(_inject(_array(local), _array(gate), _array(shift), frames, bins))
+@cache
+def _nearest_bins(old: int, new: int) -> Index:
+    return nearest_index(old, new, torch.device("cpu")).numpy()
+
+
+class FusedInjection(Injection):
+    """Reads the coarse maps where they lie, in place of upsampling them."""
+
+    def combine(self, local: Tensor, gate: Tensor, shift: Tensor, state: State | None) -> Tensor:
+        if state is None or local.dim() != 4:
+            return super().combine(local, gate, shift, state)
+        gate, start = self.upsample.sources(gate, local.shape[1], state)
+        shift, _ = self.upsample.sources(shift, local.shape[1], state)
+        bins = _nearest_bins(gate.shape[2], local.shape[2])
+        return torch.from_numpy(_inject(array(local), array(gate), array(shift), start, self.upsample.factor, bins))
 
 
 @kernel
@@ -174,23 +166,27 @@ def _lstm(gates: Floats, recurrent: Floats, state: Floats, out: Floats, way: int
                 out[t, n, way, j] = hidden[n, j]
 
 
-def run_lstm(lstm: nn.LSTM, x: Tensor, start: tuple[Tensor, Tensor] | None) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-    """`lstm(x, start)` on steps × sequences × inputs."""
-    if not suits_chunk_kernels(x) or lstm.num_layers > 1:
-        return lstm(x, start)
-    x, weights, steps, sequences = x.contiguous(), lstm.all_weights, x.shape[0], x.shape[1]
-    state = np.zeros((2, len(weights), sequences, lstm.hidden_size), np.float32)
-    if start:
-        state[0], state[1] = map(_array, start)
-    out = np.empty((steps, sequences, len(weights), lstm.hidden_size), np.float32)
-    for way, (inputs, recurrent, bias, other_bias) in enumerate(weights):
-        _lstm(_array(linear(x, inputs, bias + other_bias)), _array(recurrent), state, out, way)
-    return torch.from_numpy(out.reshape(steps, sequences, -1)), (torch.from_numpy(state[0]), torch.from_numpy(state[1]))
+class ChunkLSTM(FullPrecisionLSTM):
+    """One layer of an LSTM on a few steps or a few sequences."""
+
+    def forward(self, x: Tensor, start: tuple[Tensor, Tensor] | None = None) -> Any:  # type: ignore[override]
+        if self.num_layers > 1 or not _is_small(x):
+            return super().forward(x, start)
+        x, weights, (steps, sequences, _) = x.contiguous(), self.all_weights, x.shape
+        state = np.zeros((2, len(weights), sequences, self.hidden_size), np.float32)
+        if start:
+            state[0], state[1] = map(array, start)
+        out = np.empty((steps, sequences, len(weights), self.hidden_size), np.float32)
+        for way, (inputs, recurrent, bias, other_bias) in enumerate(weights):
+            _lstm(array(functional.linear(x, inputs, bias + other_bias)), array(recurrent), state, out, way)
+        last = torch.from_numpy(state[0]), torch.from_numpy(state[1])
+        return torch.from_numpy(out.reshape(steps, sequences, -1)), last
 
 
 @kernel
 def _depthwise_5(x: Floats, weight: Floats, stride: int) -> Floats:
-    items, channels, filters = len(x), len(weight), weight.reshape(len(weight), -1).T.copy().reshape(-1, 5, len(weight))
+    items, channels = len(x), len(weight)
+    filters = weight.reshape(channels, -1).T.copy().reshape(-1, 5, channels)  # frames × bins × channels
     frames, bins = (x.shape[1] - len(filters)) // stride + 1, -(-x.shape[2] // stride)
     out = np.zeros((items, frames, bins, channels), np.float32)
     padded = np.zeros((x.shape[2] + 4, channels), np.float32)
@@ -208,7 +204,12 @@ def _depthwise_5(x: Floats, weight: Floats, stride: int) -> Floats:
     return out
 
 
-def depthwise_5(x: Tensor, filters: Tensor, bias: Tensor | None, stride: int) -> Tensor:
-    """A depthwise convolution of a map with filters five bins wide: centred in frequency, unpadded in time."""
-    out = torch.from_numpy(_depthwise_5(_array(x), _array(filters), stride))
-    return out if bias is None else out.add_(bias)
+class ChunkDepthwise(Depthwise):
+    """A causal depthwise convolution of a map with filters five bins wide."""
+
+    def convolve(self, x: Tensor, filters: Tensor) -> Tensor:
+        suits = filters.shape[3] == 5 and self.dilation == 1 and self.past == self.reach < x.shape[1]
+        if not (suits and _is_small(x)):
+            return super().convolve(x, filters)
+        out = torch.from_numpy(_depthwise_5(array(x), array(filters), self.stride))
+        return out if self.bias is None else out.add_(self.bias)

@@ -1,0 +1,38 @@
+"""What the kernels for a CPU share: tensors as numba's arrays, and its compiler settings."""
+
+import numba
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+Floats = NDArray[np.float32]
+ONE = np.float32(1)
+_LOG2_E = np.float32(np.log2(np.e))
+_EXP2 = tuple(
+    np.polynomial.Chebyshev.interpolate(np.exp2, 5, domain=[0, 1])
+    .convert(kind=np.polynomial.Polynomial)
+    .coef.astype(np.float32)
+)
+kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "nnan", "nsz"})
+summing_kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
+
+
+def is_float32(x: Tensor) -> bool:
+    """Whether a layer computes on `x` in float32, which is all that the kernels for a CPU do."""
+    return x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+
+
+def array(x: Tensor) -> Floats:
+    """The values of `x` in C order. A contiguous tensor shares its memory with the result."""
+    return np.ascontiguousarray((x.detach() if x.requires_grad else x).numpy())
+
+
+@kernel
+def sigmoid(x: np.float32) -> np.float32:
+    """The logistic function to 1e-7. Unlike one built on `exp`, it compiles to vector instructions."""
+    power = min(max(-x * _LOG2_E, np.float32(-60)), np.float32(60))
+    whole = np.floor(power)
+    r = power - whole
+    mantissa = _EXP2[0] + r * (_EXP2[1] + r * (_EXP2[2] + r * (_EXP2[3] + r * (_EXP2[4] + r * _EXP2[5]))))
+    return ONE / (ONE + mantissa * np.int32((np.int32(whole) + 127) << 23).view(np.float32))

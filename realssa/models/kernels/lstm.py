@@ -1,0 +1,106 @@
+"""A narrow LSTM on a GPU as one operator, which `torch.compile` takes where it stops at `nn.LSTM`.
+
+cuDNN launches kernels at every step. Here one launch takes all steps, and the recurrent weights stay on the chip.
+With D directions of H units, and PyTorch's order of the four gates:
+
+    gates      [steps, sequences, D, 4H]   from the inputs, with both biases
+    recurrent  [D, 4H, H]
+    hidden     [D, sequences, H]           h₀, and `cell` is c₀, in float32
+"""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_WIDEST_ROW_BYTES = 256  # of one unit's recurrent weights for one gate; all of them must fit in the registers
+
+
+class FusedLSTM(nn.Module):
+    """Called like `nn.LSTM`. Up to 128 units in 16 bits, or 64 in float32; wider ones go to the plain layer."""
+
+    hidden_size: int
+    num_layers: int
+    bidirectional: bool
+
+    def adopt(self, plain: nn.LSTM) -> None:
+        """Keep the plain layer out of sight, as `torch.compile` stops at any use of one."""
+        self.plain = (copy.copy(plain),)
+
+    def forward(self, x: Tensor, start: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        if self.hidden_size * x.dtype.itemsize > _WIDEST_ROW_BYTES:
+            return self.plain[0].train(self.training)(x, start)
+        directions, hiddens, cells = 1 + self.bidirectional, [], []
+        if start is None:
+            zeros = x.new_zeros(self.num_layers * directions, x.shape[1], self.hidden_size, dtype=torch.float32)
+            start = zeros, zeros
+        for layer, (hidden, cell) in enumerate(zip(*(each.split(directions) for each in start), strict=True)):
+            bias = self._stacked("bias_ih", layer) + self._stacked("bias_hh", layer)
+            weight = self._stacked("weight_ih", layer).flatten(0, 1)
+            gates = functional.linear(x, weight.to(x.dtype), bias.flatten().to(x.dtype)).unflatten(2, (directions, -1))
+            y, hidden, cell, _, _ = scan(gates, self._stacked("weight_hh", layer).to(gates.dtype), hidden, cell)
+            x = y.flatten(2)
+            hiddens.append(hidden)
+            cells.append(cell)
+        return x, (torch.cat(hiddens), torch.cat(cells))
+
+    def _stacked(self, name: str, layer: int) -> Tensor:
+        suffixes = ("", "_reverse") if self.bidirectional else ("",)
+        return torch.stack([getattr(self, f"{name}_l{layer}{suffix}") for suffix in suffixes])
+
+
+Five = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]
+
+
+@torch.library.custom_op("realssa::lstm_scan", mutates_args=())
+def scan(gates: Tensor, recurrent: Tensor, hidden: Tensor, cell: Tensor) -> Five:
+    """All h, the last h and c, and for the backward pass all c and the gates with their recurrent part."""
+    from realssa.models.kernels import lstm_triton  # only PyTorch's builds for GPUs bring Triton
+
+    results = _empty_results(gates, recurrent, hidden, cell)
+    lstm_triton.forward(*(tensor.contiguous() for tensor in (gates, recurrent, hidden, cell)), *results)
+    return results
+
+
+@scan.register_fake
+def _empty_results(gates: Tensor, recurrent: Tensor, hidden: Tensor, cell: Tensor) -> Five:
+    shape = (*gates.shape[:3], cell.shape[2])
+    last_hidden, last_cell = hidden.new_empty(hidden.shape), cell.new_empty(cell.shape)
+    return gates.new_empty(shape), last_hidden, last_cell, cell.new_empty(shape), gates.new_empty(gates.shape)
+
+
+@torch.library.custom_op("realssa::lstm_scan_backward", mutates_args=())
+def scan_backward(saved: list[Tensor], gradients: list[Tensor]) -> list[Tensor]:
+    """The gradients of gates, h₀ and c₀, from whole gates, `recurrent`, c₀, all c, and those of the three results."""
+    from realssa.models.kernels import lstm_triton
+
+    results = _empty_gradients(saved, gradients)
+    lstm_triton.backward(*(tensor.contiguous() for tensor in (*saved, *gradients)), *results)
+    return results
+
+
+@scan_backward.register_fake
+def _empty_gradients(saved: list[Tensor], gradients: list[Tensor]) -> list[Tensor]:
+    whole_gates, _, cell, _ = saved
+    return [whole_gates.new_empty(whole_gates.shape), cell.new_empty(cell.shape), cell.new_empty(cell.shape)]
+
+
+def _remember(ctx: Any, inputs: tuple[Tensor, ...], output: Five) -> None:
+    (_, recurrent, hidden, cell), (y, _, _, cells, whole_gates) = inputs, output
+    ctx.save_for_backward(whole_gates, recurrent, cell, cells, hidden, y)
+    ctx.mark_non_differentiable(cells, whole_gates)
+
+
+def _differentiate(ctx: Any, d_y: Tensor, d_hidden: Tensor, d_cell: Tensor, *_: Tensor) -> tuple[Tensor, ...]:
+    *saved, hidden, y = ctx.saved_tensors
+    d_gates, d_hidden, d_cell = scan_backward(saved, [d_y, d_hidden, d_cell])
+    earlier, later, d_recurrent = slice(None, -1), slice(1, None), []
+    for way, (first, fed, feeding) in enumerate([(0, later, earlier), (-1, earlier, later)][: len(hidden)]):
+        from_start = d_gates[first, :, way].T @ hidden[way].to(y.dtype)
+        d_recurrent.append(from_start + d_gates[fed, :, way].flatten(0, 1).T @ y[feeding, :, way].flatten(0, 1))
+    return d_gates, torch.stack(d_recurrent), d_hidden, d_cell
+
+
+scan.register_autograd(_differentiate, setup_context=_remember)
