@@ -25,7 +25,7 @@ _TOLERANCE, _TOLERANCE_IN_16_BITS = 0.01, 0.1  # relative; a GPU's float32 convo
 
 
 def accelerate(model: nn.Module, *, bf16: bool = False, compiled: bool = False) -> "Accelerated":
-    """A faster way to call `model`, on whatever device it is when called. The model stays as it is, and shares its weights.
+    """A faster way to call `model`, on whatever device it is when called. The model itself stays plain.
 
     Its layers give way to kernels, and `bf16` adds autocast. In inference, input shapes that recur are replayed as
     CUDA graphs on a GPU, after `torch.compile` if `compiled`, which needs a compiler and about a minute a shape.
@@ -69,7 +69,8 @@ class Accelerated:
             return self._eager.call(*inputs)
         shapes = _shapes(inputs)
         self._calls[shapes] += 1
-        if self._calls[shapes] == _CALLS_BEFORE_PREPARING and len(self._prepared) < _MOST_UNASKED_SHAPES:
+        recurs = self._calls[shapes] == _CALLS_BEFORE_PREPARING
+        if recurs and (self._compiled or inputs[0].is_cuda) and len(self._prepared) < _MOST_UNASKED_SHAPES:
             self.warm_up(*inputs)
         return self._prepared.get(shapes, self._eager).call(*inputs)
 

@@ -7,15 +7,26 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional
 
-from realssa.models.layers import LSTM, Chain, Conv, Filterbank, GlobalNorm, State
-from realssa.models.layers.axes import AlongBins, AlongTime
-from realssa.models.layers.concatenation import Concatenation
-from realssa.models.layers.dual_path import DualPath
-from realssa.models.layers.group_attention import GroupAttention
-from realssa.models.layers.positions import position_code, rotated, sines_and_cosines
-from realssa.models.layers.sequence_attention import SequenceAttention
-from realssa.models.layers.sru import SRU
-from realssa.models.layers.windowed import WindowedRecurrence
+from realssa.models.acceleration import with_kernels
+from realssa.models.layers import (
+    LSTM,
+    SRU,
+    AlongBins,
+    AlongTime,
+    Chain,
+    Concatenation,
+    Depthwise,
+    DualPath,
+    Filterbank,
+    GlobalNorm,
+    GroupAttention,
+    SequenceAttention,
+    State,
+    WindowedRecurrence,
+    position_code,
+    rotated,
+    sines_and_cosines,
+)
 
 chunkings = st.lists(st.integers(1, 9), min_size=1, max_size=6)
 
@@ -50,7 +61,7 @@ def sru_by_equations(sru, x):
     return torch.cat(results, 2)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["compiled", "torch"])
+@pytest.mark.parametrize("form", [with_kernels, lambda sru: sru], ids=["kernel", "plain"])
 @given(
     batch=st.sampled_from([1, 3, 37]),
     steps=st.integers(1, 6),
@@ -58,34 +69,35 @@ def sru_by_equations(sru, x):
     groups=st.sampled_from([1, 2]),
     bidirectional=st.booleans(),
 )
-def test_sru_and_its_gradients(dtype, batch, steps, inputs, groups, bidirectional):
-    sru = SRU(inputs, 8, layers=2, groups=groups, bidirectional=bidirectional).to(dtype)
+def test_sru_and_its_gradients(form, batch, steps, inputs, groups, bidirectional):
+    sru = SRU(inputs, 8, layers=2, groups=groups, bidirectional=bidirectional)
     for layer in sru.layers:
         nn.init.normal_(layer.gates)
-    x, direction = torch.randn(batch, steps, inputs, dtype=dtype, requires_grad=True), torch.randn(batch, steps, 8)
+    x, direction = torch.randn(batch, steps, inputs, requires_grad=True), torch.randn(batch, steps, 8)
     ours, theirs = (
         (y, *torch.autograd.grad((y * direction).sum(), [x, *sru.parameters()]))
-        for y in (sru(x), sru_by_equations(sru, x))
+        for y in (form(sru)(x), sru_by_equations(sru, x))
     )
     torch.testing.assert_close(ours, theirs, atol=3e-5, rtol=1e-4)
 
 
 def test_sru_with_saturated_gates():
     sru, x = SRU(4, 4, layers=1), 1e4 * torch.randn(20, 5, 4)
-    torch.testing.assert_close(sru(x), sru_by_equations(sru, x), atol=1e-2, rtol=1e-4)
+    torch.testing.assert_close(with_kernels(sru)(x), sru_by_equations(sru, x), atol=1e-2, rtol=1e-4)
 
 
 def test_sru_passes_a_nan_on():
     x = torch.randn(20, 5, 4)
     x[3, 2, 1] = torch.nan
-    spoilt = SRU(4, 4, layers=1)(x).isnan().any(2)
+    spoilt = with_kernels(SRU(4, 4, layers=1))(x).isnan().any(2)
     assert spoilt.nonzero().tolist() == [[3, 2], [3, 3], [3, 4]]
 
 
 @given(sizes=chunkings)
 def test_sru_carries_its_state(sizes):
     sru, x = SRU(6, 4, groups=2), torch.randn(2, sum(sizes), 6)
-    torch.testing.assert_close(in_chunks(sru, sizes, x), sru(x))
+    for form in (sru, with_kernels(sru)):
+        torch.testing.assert_close(in_chunks(form, sizes, x), sru(x))
 
 
 @given(steps=st.integers(1, 9), causal=st.booleans(), padding=st.sampled_from([0, 2]))
@@ -155,7 +167,7 @@ def test_concatenation_is_one_linear_map(causal):
 
 @given(frames=st.integers(128, 140), dilation=st.sampled_from([2, 3, 128]), causal=st.booleans())
 def test_large_dilated_filters_and_their_gradients(frames, dilation, causal):
-    layer = Conv(512, 512, 3, dilation=dilation, groups=512, causal=causal)
+    layer = with_kernels(Depthwise(512, 3, dilation=dilation, causal=causal))
     x = torch.randn(1, frames, 512, requires_grad=True)
     padded = functional.pad(x.mT, (2 * dilation, 0) if causal else (dilation, dilation))
     expected = functional.conv1d(padded, layer.weight, layer.bias, dilation=dilation, groups=512).mT

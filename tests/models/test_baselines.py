@@ -1,5 +1,3 @@
-from contextlib import nullcontext
-
 import pytest
 import torch
 from hypothesis import given
@@ -9,7 +7,8 @@ from hypothesis import strategies as st
 from realssa.benchmark.profiler.macs import count_macs
 from realssa.errors import RealssaError
 from realssa.models import Stream, create, entry, load, save
-from realssa.models.layers import plain_layers
+from realssa.models.kernels import ANY_CPU, AVX, swapped, with_kernels
+from realssa.models.layers import recompute
 from realssa.training.recipe import TrainingRecipe
 from realssa.units import SAMPLE_RATE, SAMPLES_PER_FRAME
 from tests.models.baseline_cases import CAUSAL, OFFLINE, REDUCED, disturbed, inputs, reduced
@@ -65,7 +64,7 @@ def test_full_cost_is_the_authors(name):
 @pytest.mark.parametrize("name", CAUSAL + OFFLINE)
 def test_fits_two_voices_that_only_the_lips_tell_apart(name):
     """Both items have one mixture, so without the lips the best that can be done for both is 0 dB."""
-    model, time = reduced(name, recompute=False), torch.arange(2 * SAMPLES_PER_FRAME) / SAMPLE_RATE
+    model, time = with_kernels(reduced(name)), torch.arange(2 * SAMPLES_PER_FRAME) / SAMPLE_RATE
     voices = 0.1 * torch.sin(2 * torch.pi * torch.tensor([[430.0], [2900.0]]) * time)
     mixture, lips = voices.sum(0).expand(2, -1), torch.randn(2, 2, 512)
     optimizer = torch.optim.Adam(separator_parameters(model).values(), 5e-3, foreach=True)
@@ -134,8 +133,9 @@ def test_global_norm_brings_the_future_back():
 @pytest.mark.parametrize("name", CAUSAL + OFFLINE)
 def test_recomputing_changes_no_gradient_and_every_parameter_has_one(name):
     gradients = []
-    for recompute in (False, True):
-        model = reduced(name, recompute=recompute).train()
+    for on in (False, True):
+        model = with_kernels(reduced(name)).train()
+        assert recompute(model, on)
         model.separate(*inputs(2, 2000)).square().sum().backward()
         gradients.append(model.state_dict())
         assert [key for key, value in separator_parameters(model).items() if value.grad is None] == []
@@ -145,7 +145,18 @@ def test_recomputing_changes_no_gradient_and_every_parameter_has_one(name):
 
 @pytest.mark.parametrize("name", REDUCED)
 def test_trains_on_one_item_of_one_frame(name):
-    assert reduced(name).train().separate(*inputs(1, SAMPLES_PER_FRAME)).isfinite().all()
+    model = with_kernels(reduced(name)).train()
+    weights, (mixture, lips) = separator_parameters(model).values(), inputs(1, SAMPLES_PER_FRAME)
+
+    def loss():
+        torch.manual_seed(0)  # the same dropout
+        return (model.separate(mixture, lips) - mixture).square().mean()
+
+    before = loss()
+    before.backward()
+    assert all(weight.grad.isfinite().all() for weight in weights)
+    torch.optim.Adam(weights, 1e-5).step()
+    assert loss() < before
 
 
 @pytest.mark.parametrize("name", REDUCED)
@@ -171,19 +182,19 @@ def test_bad_settings_are_named(name, settings, field):
 
 
 @pytest.mark.parametrize("name", [*REDUCED, "swiftnet-offline"])
-def test_fast_cpu_routes_change_nothing(name):
-    """Small tensors never take those routes, so this is at full width, and shallow."""
+def test_cpu_kernels_change_nothing(name):
+    """Small tensors never reach the kernels, so this is at full width, and shallow. All run, with or without AVX."""
     shallow = {"stages": 1, "blocks": 1, "layers": 1, "fused_passes": 1, "passes": 2}
     depth = {key: value for key, value in shallow.items() if key in REDUCED[name.removesuffix("-offline")]}
     torch.manual_seed(0)
     model, (mixture, lips) = create(name, lip_encoder="small", **depth), inputs(1, 10 * SAMPLES_PER_FRAME)
     results = []
-    for route in (nullcontext, plain_layers):
-        with route():
-            estimate = model.separate(mixture, lips)
-            weights = list(separator_parameters(model).values())
-            gradients = torch.autograd.grad(estimate, weights, mixture, allow_unused=True, materialize_grads=True)
+    for form in (swapped(model, {**ANY_CPU, **AVX}), model):
+        estimate = form.separate(mixture, lips)
+        weights = list(separator_parameters(model).values())
+        gradients = torch.autograd.grad(estimate, weights, mixture, allow_unused=True, materialize_grads=True)
         results.append((estimate.detach(), torch.cat([gradient.flatten() for gradient in gradients])))
+    assert not torch.equal(results[0][0], results[1][0]) or not torch.equal(results[0][1], results[1][1])
     for fast, plain, tolerance in zip(*results, (1e-4, 1e-2), strict=True):  # a ReLU near zero can flip a gradient
         assert (fast - plain).norm() < tolerance * plain.norm()
 

@@ -4,7 +4,7 @@ import torch
 
 from realssa import models
 from realssa.errors import RealssaError
-from realssa.models.layers import plain_layers
+from realssa.models.acceleration import with_kernels
 from tests.models.golden import error, seeded_tensors
 
 
@@ -33,10 +33,10 @@ def batch(array):
     return torch.from_numpy(array)[None]
 
 
-@pytest.mark.parametrize(("clip", "route"), [("a", torch.no_grad), ("b", torch.enable_grad), ("b", plain_layers)])
-def test_release_matches_golden(release, golden, clip, route):
-    with route():
-        found = release(batch(golden[f"{clip}_mix"]), batch(golden[f"{clip}_mouths"]))
+@pytest.mark.parametrize(("clip", "accelerated"), [("a", True), ("b", True), ("b", False)])
+def test_release_matches_golden(release, golden, clip, accelerated):
+    model = models.accelerate(release) if accelerated else release
+    found = model(batch(golden[f"{clip}_mix"]), batch(golden[f"{clip}_mouths"]))
     assert error(found[0], golden[f"{clip}_out"]) < 1e-5
 
 
@@ -98,7 +98,7 @@ def test_a_causal_falcon_cannot_have_a_global_norm():
 
 
 @pytest.mark.parametrize("name", ["falcon", "falcon-release"])
-def test_fast_routes_give_every_parameter_its_plain_gradient(name):
+def test_kernels_give_every_parameter_its_plain_gradient(name):
     torch.manual_seed(0)
     model = models.create(name, lip_encoder="small", depth=2)
     with torch.no_grad():
@@ -106,9 +106,8 @@ def test_fast_routes_give_every_parameter_its_plain_gradient(name):
             parameter += 0.05 * torch.randn_like(parameter)
     mixture, lips, direction = 0.1 * torch.randn(2, 4480), torch.randn(2, 7, 512), torch.randn(2, 4480)
     weights = [p for key, p in model.named_parameters() if not key.startswith(("lip_encoder", "speaker_head"))]
-    fast = torch.autograd.grad(model.separate(mixture, lips), weights, direction)
-    with plain_layers():
-        plain = torch.autograd.grad(model.separate(mixture, lips), weights, direction)
+    fast = torch.autograd.grad(with_kernels(model).separate(mixture, lips), weights, direction)
+    plain = torch.autograd.grad(model.separate(mixture, lips), weights, direction)
     for found, expected in zip(fast, plain, strict=True):
         assert (found - expected).norm() < 1e-2 * expected.norm() + 1e-4
 

@@ -9,6 +9,7 @@ from torch.testing import assert_close
 
 from realssa.errors import RealssaError
 from realssa.models import layers
+from realssa.models.acceleration import with_kernels
 from realssa.models.layers import State
 
 CHUNKS = st.lists(st.integers(0, 11), min_size=1, max_size=8).filter(any)
@@ -33,7 +34,7 @@ def top_down():
 ON_MAPS = {
     "dilated": lambda: layers.Conv(8, 3, (3, 3), dilation=2),
     "strided": lambda: layers.Conv(8, 4, (4, 3), stride=3, groups=2),
-    "depthwise": lambda: layers.depthwise(8, (5, 5), stride=2),
+    "depthwise": lambda: layers.Depthwise(8, (5, 5), stride=2),
     "transposed": lambda: layers.ConvTranspose(8, 2, (3, 3)),
     "cumulative": lambda: layers.CumulativeNorm(8, per_bin=False),
     "time": lambda: layers.LSTM(8, 11),
@@ -45,11 +46,11 @@ ON_MAPS = {
 
 
 @pytest.mark.parametrize("name", ON_MAPS)
-@given(sizes=CHUNKS, compiled=st.booleans())
-def test_chunks_equal_the_whole(name, sizes, compiled):
+@given(sizes=CHUNKS, kernels=st.booleans())
+def test_chunks_equal_the_whole(name, sizes, kernels):
     layer, x, state = disturbed(ON_MAPS[name]()), torch.randn(2, sum(sizes), 7, 8), State()
-    with torch.set_grad_enabled(not compiled):
-        pieces = [layer(chunk, state.next_chunk()) for chunk in x.split(sizes, 1)]
+    streamed = with_kernels(layer, streaming=True) if kernels else layer
+    pieces = [streamed(chunk, state.next_chunk()) for chunk in x.split(sizes, 1)]
     assert_close(torch.cat(pieces, 1), layer(x), atol=1e-4, rtol=1e-4)
 
 
@@ -104,13 +105,13 @@ def test_learned_filterbank_is_a_strided_convolution(samples, geometry):
 def test_proportional_resampling_is_pytorchs(old, new):
     x = torch.randn(1, old, 2)
     assert_close(layers.stretch(x, new), functional.interpolate(x.mT, new).mT)
-    pooled = layers.Pool(2, causal=False)(x, torch.empty(1, new, 2))
+    pooled = layers.Downsample(2, causal=False)(x, torch.empty(1, new, 2))
     assert_close(pooled, functional.adaptive_avg_pool1d(x.mT, new).mT)
 
 
 def test_fixed_ratios():
     ramp, stft = torch.arange(1.0, 13)[None, :, None], layers.STFT(256)
-    assert layers.Pool(4)(ramp, ramp[:, :3]).flatten().tolist() == [0.25, 3.5, 7.5]
+    assert layers.Downsample(4)(ramp, ramp[:, :3]).flatten().tolist() == [0.25, 3.5, 7.5]
     assert layers.Upsample(4)(ramp, ramp[:, :6]).flatten().tolist() == [1, 1, 1, 1, 2, 2]
     assert layers.ToAudioRate(stft)(ramp[:, :2], 12).flatten().tolist() == [1] * 6 + [2] * 6
     assert layers.ToVideoRate(stft)(ramp, 3).flatten().tolist() == [2, 7, 12]

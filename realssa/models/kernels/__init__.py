@@ -74,7 +74,7 @@ def with_kernels(module: Module, *, streaming: bool = False) -> Module:
 
 
 def swapped(module: Module, kernels: Kernels) -> Module:
-    """A twin of `module` with just these kernels. A kernel that has an `adopt` method is shown the layer it replaces."""
+    """A twin of `module` with just these kernels. A kernel with an `adopt` method is shown the layer it replaces."""
     twins: dict[nn.Module, Any] = {}
 
     def twin_of(layer: nn.Module) -> Any:

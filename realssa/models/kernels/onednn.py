@@ -85,13 +85,9 @@ class RegroupedDepthwise(Depthwise):
     """For training: oneDNN has no fast gradient of filters that are dilated, or over three bins wide."""
 
     def convolve(self, x: Tensor, filters: Tensor) -> Tensor:
-        if torch.is_grad_enabled() and _is_large(x) and not any(self.extra_padding):
-            if self.dilation > 1 and self.stride == 1 and x.shape[2] == filters.shape[3] == 1:
-                return self._interleaved(x, filters)
-        return super().convolve(x, filters)
-
-    def _interleaved(self, x: Tensor, filters: Tensor) -> Tensor:
-        """A dilation of d as d interleaved sequences with none."""
+        is_dilated_sequence = self.dilation > 1 and self.stride == x.shape[2] == filters.shape[3] == 1
+        if not (is_dilated_sequence and torch.is_grad_enabled() and _is_large(x)) or any(self.extra_padding):
+            return super().convolve(x, filters)
         padding = self.padding[0]
         frames = x.shape[1] + 2 * padding
         if padding or frames % self.dilation:

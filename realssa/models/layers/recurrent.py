@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from realssa.models.layers.convolution import ConvTranspose
 from realssa.models.layers.norms import LayerNorm
-from realssa.models.layers.sru import SRU
 from realssa.models.layers.precision import full_precision
+from realssa.models.layers.sru import SRU
 from realssa.models.layers.state import State, Stateful, with_past
 
 
