@@ -1,3 +1,5 @@
+"""`realssa export`."""
+
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +9,9 @@ import typer
 from realssa.cli.options import Jobs
 
 
-class Format(StrEnum):
+class FormatChoice(StrEnum):
+    """The values of `--format`."""
+
     folders = "folders"
     look2hear = "look2hear"
     lhotse = "lhotse"
@@ -16,7 +20,7 @@ class Format(StrEnum):
 
 def export(
     data: Annotated[Path, typer.Argument(metavar="DIR", help="Any data set that realssa reads.")],
-    kind: Annotated[Format, typer.Option("--format", case_sensitive=False, help="Whose layout to write.")],
+    kind: Annotated[FormatChoice, typer.Option("--format", case_sensitive=False, help="Whose layout to write.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     split: Annotated[str | None, typer.Option(help="train, val or test. Default: all.")] = None,
     jobs: Jobs = None,

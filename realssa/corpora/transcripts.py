@@ -17,6 +17,8 @@ _INVISIBLE = re.compile("[\x00\x1a\u200b\ufeff]")
 
 
 class Word(NamedTuple):
+    """A spoken word, with its times in samples."""
+
     word: str
     start: int
     end: int
@@ -44,6 +46,7 @@ def read_transcript(path: Path) -> tuple[str, list[Word]]:
 
 
 def plain(text: str) -> str:
+    """On one line, and without LRS's marks in braces."""
     return " ".join(_MARK.sub(" ", text).replace("’", "'").split())
 
 

@@ -1,5 +1,6 @@
 """Data sets: our shards and manifest, their verification, and others' formats."""
 
+import os
 from pathlib import Path
 
 from realssa.corpora.split_names import SPLIT_NAMES
@@ -14,11 +15,12 @@ def load(path: str | Path, split: str | None = None) -> Dataset:
 
     `path` is a generated set, RealSSA-Sim, RealSSA-Real, a 2Mix set, a ClearerVoice list or a folder of videos.
 
-    >>> example = load("realssa-data", "test")[0]
-    >>> example.mixture.shape, example.mouth.shape
-    ((64000,), (100, 96, 96))
+    >>> import realssa
+    >>> example = realssa.load("realssa-data", "test")[0]
+    >>> example.mixture.dtype, example.mouth.shape[1:]
+    (dtype('float32'), (96, 96))
     """
-    folder = Path(path).expanduser().absolute()
+    folder = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100  links stay: files are sought beside them
     if not folder.exists():
         raise RealssaError(f"There is no data set at {path}. Make one with `realssa generate`, or check the path.")
     if split is not None:

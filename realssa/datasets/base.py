@@ -37,21 +37,29 @@ class Example:
     """One mixture. Audio is float32 at 16 kHz; with several microphones, that axis comes just before time.
 
     Everything is read on first access. A format supplies `read_stem` and `read_mouth`.
+
+    >>> import realssa
+    >>> example = realssa.load("realssa-data", "test")[0]
+    >>> len(example.mixture) == len(example.target) == 640 * len(example.mouth)
+    True
     """
 
     id: str
+    """Unique within its split."""
     text: str = ""
+    """What the target says, or "" if that is unknown."""
     speaker: str = ""
+    """The target's speaker, or "" if that is unknown."""
     mouth_key: str
     """Equal for equal mouth frames."""
 
-    mixture = _stem("mixture", "The sum of all stems.")
-    target = _stem("target", "The reference: the voice to extract.")
-    near = _stem("near", "One row for each near talker.")
-    far = _stem("far", "All far talkers together.")
-    noise = _stem("noise", "The background.")
-    events = _stem("events", "All sudden events together.")
-    reverberation = _stem("reverberation", "What a direct or early reference leaves out of the target.")
+    mixture = _stem("mixture", "The sum of all stems: samples.")
+    target = _stem("target", "The reference, which is the voice to extract: samples. Zeros if the target is absent.")
+    near = _stem("near", "Near talkers × samples.")
+    far = _stem("far", "All far talkers together: samples.")
+    noise = _stem("noise", "The background: samples.")
+    events = _stem("events", "All sudden events together: samples.")
+    reverberation = _stem("reverberation", "What a direct or early reference leaves out of the target: samples.")
 
     recording: tuple[str, int] | None = None
     """For a segment of a real recording: the recording, and the segment's place in it. `text` covers them all."""
@@ -63,7 +71,7 @@ class Example:
 
     @cached_property
     def mouth(self) -> Mouth:
-        """The target's lips: frames × 96 × 96 at 25 frames a second."""
+        """The target's lips: uint8, frames × 96 × 96 at 25 frames a second."""
         return self.read_mouth()
 
     @cached_property
@@ -145,26 +153,36 @@ class Dataset(Sequence[Example]):
     fingerprint: str
     """Equal for equal items. A generated set has one for all of its splits."""
     split: str | None
+    """The split that was loaded, or None for all."""
     splits: tuple[str, ...]
     """All that the set has."""
     table: pd.DataFrame
     """One row an item. Always has `id`, `split`, `scene`, `samples` and `target_speaker`."""
 
     demo: bool = False
+    """Whether any source is from the synthetic demo corpus."""
     drawn_mouths: bool = False
+    """Whether the lips are the demo corpus's drawings."""
     redistributable: bool = False
+    """Whether the licences of its corpora let anyone publish it, with credit."""
     protocol: str | None = None
+    """The protocol that it was generated to, if any."""
     command: str | None = None
     """The `realssa generate` command that makes the set, without paths."""
     metrics: tuple[str, ...] = ()
+    """Those that its protocol asks for."""
     microphones: int = 1
+    """Channels in each stem."""
     has_near: bool = False
+    """Whether examples have the stem `near`."""
     most_near: int | None = None
     """The most near talkers that a fresh mixture can have."""
     may_be_absent: bool = False
     """Whether the target of a mixture, stored or fresh, can be absent."""
     has_reference: bool = True
+    """Whether examples have the stem `target`. Real recordings do not."""
     trainable: bool = True
+    """Whether a model can be trained on it."""
     splits_overlap_as_published: bool = False
     """True for the released RealSSA-Sim, half of whose test items reuse a training clip."""
 

@@ -10,19 +10,21 @@ from realssa.storage.text import as_text_cell
 
 
 def sound_path(facts: Facts, stem: str) -> str:
+    """Where an item's stem lies in the export."""
     return f"{facts['split']}/{stem}/{facts['key']}.flac"
 
 
 def mouth_path(facts: Facts) -> str:
+    """Where an item's mouth frames lie in the export."""
     return f"{facts['split']}/mouth/{facts['key']}.npy"
 
 
-def item_files(item: ExportedItem) -> NamedContents:
+def _item_files(item: ExportedItem) -> NamedContents:
     yield from ((sound_path(item.facts, stem), content) for stem, content in item.flac_files().items())
     yield mouth_path(item.facts), item.mouth_file()
 
 
-def split_lists(out: Path, split: str, items: list[Facts]) -> NamedContents:
+def _split_lists(out: Path, split: str, items: list[Facts]) -> NamedContents:
     table = io.StringIO()
     writer = csv.DictWriter(table, list(dict.fromkeys(column for facts in items for column in facts)))
     writer.writeheader()
@@ -36,4 +38,4 @@ def _cell(value: object) -> object:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list) else as_text_cell(value)
 
 
-FORMAT = ExportFormat(item_files, split_lists, as_loose_files)
+FORMAT = ExportFormat(_item_files, _split_lists, as_loose_files)

@@ -15,7 +15,7 @@ from realssa.units import FRAME_RATE, SAMPLE_RATE
 _NOT_CUSTOM = ("key", "id", "text", "recording", "sounds", "mouth_shape")
 
 
-def item_files(item: ExportedItem) -> NamedContents:
+def _item_files(item: ExportedItem) -> NamedContents:
     item.facts |= {"sounds": {}, "mouth_shape": item.example.mouth.shape}
     for stem, content in item.flac_files().items():
         with soundfile.SoundFile(io.BytesIO(content)) as file:
@@ -24,7 +24,7 @@ def item_files(item: ExportedItem) -> NamedContents:
     yield mouth_path(item.facts), item.mouth_file()
 
 
-def split_lists(out: Path, split: str, items: list[Facts]) -> NamedContents:
+def _split_lists(out: Path, split: str, items: list[Facts]) -> NamedContents:
     lines = "".join(json.dumps(_cut(out, facts)) + "\n" for facts in items)
     yield f"cuts_{split}.jsonl.gz", gzip.compress(lines.encode(), 1, mtime=0)
 
@@ -33,7 +33,8 @@ def _cut(out: Path, facts: Facts) -> dict[str, Any]:
     recordings = {stem: _recording(out, facts, stem) for stem in facts["sounds"]}
     mixture = recordings.pop("mixture")
     channels = mixture["channel_ids"]
-    span = {"id": facts["key"], "start": 0, "duration": mixture["duration"], "channel": channels if channels[1:] else 0}
+    mono = len(channels) == 1
+    span = {"id": facts["key"], "start": 0, "duration": mixture["duration"], "channel": 0 if mono else channels}
     spoken = {"text": facts["text"], "speaker": facts["target_speaker"]}
     frames = out / mouth_path(facts)
     array = {"storage_type": "numpy_files", "storage_path": str(frames.parent), "storage_key": frames.name}
@@ -48,7 +49,7 @@ def _cut(out: Path, facts: Facts) -> dict[str, Any]:
         "start": 0,
     }
     return span | {
-        "type": "MultiCut" if channels[1:] else "MonoCut",
+        "type": "MonoCut" if mono else "MultiCut",
         "recording": mixture,
         "supervisions": [
             span | {"recording_id": mixture["id"]} | {key: value for key, value in spoken.items() if value}
@@ -70,4 +71,4 @@ def _recording(out: Path, facts: Facts, stem: str) -> dict[str, Any]:
     }
 
 
-FORMAT = ExportFormat(item_files, split_lists, as_loose_files, joined="cuts.jsonl.gz", absolute_paths=True)
+FORMAT = ExportFormat(_item_files, _split_lists, as_loose_files, joined="cuts.jsonl.gz", absolute_paths=True)

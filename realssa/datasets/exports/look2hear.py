@@ -15,14 +15,15 @@ _SPLITS = {"train": "tr", "val": "cv", "test": "tt"}
 _FOLDERS = {"mixture": "mix", "target": "target"}
 
 
-def item_files(item: ExportedItem) -> NamedContents:
+def _item_files(item: ExportedItem) -> NamedContents:
     facts, folder = item.facts, _SPLITS[item.facts["split"]]
     facts["near_files"] = []
     for stem, signal in item.signals().items():
-        name = (
-            f"{folder}/{_FOLDERS[stem]}/{item.key}.wav" if stem in _FOLDERS else f"{folder}/near/{item.key}_{stem}.wav"
-        )
-        facts["near_files"] += [name] * (stem not in _FOLDERS)
+        if stem in _FOLDERS:
+            name = f"{folder}/{_FOLDERS[stem]}/{item.key}.wav"
+        else:
+            name = f"{folder}/near/{item.key}_{stem}.wav"
+            facts["near_files"].append(name)
         yield name, _wav(signal)
     yield f"{folder}/mouths/{item.key}.pt", _rgb_tensor(item.example.mouth)
     near = zip(facts["near_files"], facts.get("near_sir_db") or (), strict=False)
@@ -35,7 +36,7 @@ def item_files(item: ExportedItem) -> NamedContents:
     yield f"{folder}/mix/{item.key}_meta.json", json.dumps(record).encode()
 
 
-def split_lists(out: Path, split: str, items: list[Facts]) -> NamedContents:
+def _split_lists(out: Path, split: str, items: list[Facts]) -> NamedContents:
     """Three lists that match by position. In `near.json`, the mixture's own path stands for no near talker."""
     folder = out / _SPLITS[split]
     lists: dict[str, list[object]] = {"mix": [], "target": [], "near": []}
@@ -64,4 +65,6 @@ def _rgb_tensor(mouth: Mouth) -> bytes:
     return file.getvalue()
 
 
-FORMAT = ExportFormat(item_files, split_lists, as_loose_files, absolute_paths=True, stems=("mixture", "target", "near"))
+FORMAT = ExportFormat(
+    _item_files, _split_lists, as_loose_files, absolute_paths=True, stems=("mixture", "target", "near")
+)

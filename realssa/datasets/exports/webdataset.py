@@ -8,13 +8,13 @@ from realssa.datasets.exports.items import ExportedItem, ExportFormat, NamedCont
 from realssa.datasets.shards import ShardWriter
 
 
-def item_files(item: ExportedItem) -> NamedContents:
+def _item_files(item: ExportedItem) -> NamedContents:
     yield f"{item.key}.json", json.dumps(item.facts).encode()
     yield from ((f"{item.key}.{stem}.flac", content) for stem, content in item.flac_files().items())
     yield f"{item.key}.mouth.npy", item.mouth_file()
 
 
-def as_shard(folder: Path, part: str, files: Iterable[tuple[str, bytes]]) -> None:
+def _as_shard(folder: Path, part: str, files: Iterable[tuple[str, bytes]]) -> None:
     path = folder / part.partition("-")[0] / f"{part}.tar"
     path.parent.mkdir(parents=True, exist_ok=True)
     with ShardWriter(path, "w") as tar:
@@ -23,4 +23,4 @@ def as_shard(folder: Path, part: str, files: Iterable[tuple[str, bytes]]) -> Non
             tar.put(key, suffix, content)
 
 
-FORMAT = ExportFormat(item_files, lambda out, split, items: iter(()), as_shard)
+FORMAT = ExportFormat(_item_files, lambda out, split, items: iter(()), _as_shard)

@@ -23,8 +23,7 @@ Level = dict[Path, list[os.DirEntry[str]]]
 
 
 def open_foreign(path: Path, split: str | None) -> ForeignSet:
-    """The set at `path`, or under it, in whichever of the known formats it is."""
-    path = Path(os.path.abspath(path))  # noqa: PTH100 (links stay as they are, since files are sought beside them)
+    """The set at the absolute `path`, or under it, in whichever of the known formats it is."""
     return ForeignSet(_in_folder(path) if path.is_dir() else _in_file(path), split)
 
 
