@@ -25,7 +25,7 @@ def resolve(reference: str, option: str, beside: Path | None = None) -> Any:
     module, _, name = (part.strip() for part in reference.partition(":"))
     if not (module and name):
         raise RealssaError(f"{option} = {reference!r} is not of the form MODULE:NAME, such as mine:my_function.")
-    with _importing_from(*filter(None, (beside, Path.cwd()))), users_code(f"{option}: importing {module}"):
+    with importing_from(*filter(None, (beside, Path.cwd()))), users_code(f"{option}: importing {module}"):
         try:
             home = importlib.import_module(module)
         except ModuleNotFoundError as error:
@@ -61,7 +61,8 @@ def users_code(what: str) -> Iterator[None]:
 
 
 @contextmanager
-def _importing_from(*folders: Path) -> Iterator[None]:
+def importing_from(*folders: Path) -> Iterator[None]:
+    """Inside the block, modules in these folders can be imported, unless an installed one has the same name."""
     added = [str(folder) for folder in folders if str(folder) not in sys.path]
     sys.path.extend(added)
     importlib.invalidate_caches()

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import os
 import platform
+import sys
 import threading
 import warnings
 
@@ -21,6 +22,7 @@ def tune_process() -> None:
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")  # the face networks are too small to share out
     os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # or it warns about its own defaults
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    sys.path.append("")  # the working folder, from which a user's model may import at any time
     gc.set_threshold(50_000, 20, 100)  # recipes are millions of small objects that hold no cycles
     # joblib replaces a worker that has grown by 300 MB, as one may on a new kind of task. No work is lost.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs were given to the executor")

@@ -34,9 +34,9 @@ def hub() -> ModuleType:
     return importlib.import_module("huggingface_hub")
 
 
-def hub_file(repository: str, name: str) -> Path:
-    """A file of a Hugging Face model. Locally it is `<owner>/<model>/<name>`, or just `<name>`."""
-    if path := local_weights(f"{repository}/{name}") or local_weights(name):
+def hub_file(repository: str, name: str, *, by_bare_name: bool = True) -> Path:
+    """A file of a Hugging Face model. Locally it is `<owner>/<model>/<name>` or, if `by_bare_name`, just `<name>`."""
+    if path := local_weights(f"{repository}/{name}") or (local_weights(name) if by_bare_name else None):
         return path
     try:
         return Path(hub().hf_hub_download(repository, name, headers={"user-agent": USER_AGENT}))
