@@ -1,6 +1,7 @@
 """Where a clip's sound or picture lies inside a corpus, and what its content is."""
 
 import hashlib
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,9 +35,13 @@ class Files:
 
     def path(self, located: str) -> Path:
         """The file that a locator points into."""
+        return Path(self.place(located))
+
+    def place(self, located: str) -> str:
+        """`path` as text, which is several times quicker to make."""
         name = located.partition(_SEPARATOR)[0]
         mount = self.mounts and options_of(located).get("mount")
-        return (dict(self.mounts)[mount] if mount else self.root) / name
+        return os.path.join(dict(self.mounts)[mount] if mount else self.root, name)  # noqa: PTH118
 
     def source(self, located: str) -> MediaFile:
         """That file, or the member of an archive that the locator names."""

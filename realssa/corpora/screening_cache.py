@@ -46,7 +46,7 @@ def as_table(rows: Iterable[tuple[Any, ...]], schema: pa.Schema) -> pa.Table:
 
 def _stamp(files: Files, source: tuple[str, ...]) -> bytes:
     try:
-        return stamp(source, [files.path(located) for located in dict.fromkeys(source) if located])
+        return stamp(source, [files.place(located) for located in dict.fromkeys(source) if located])
     except OSError:  # screening names the fault
         return stamp(source, [])
 

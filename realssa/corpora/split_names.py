@@ -27,7 +27,7 @@ class SplitFolders:
     """
 
     def __init__(self, files: Iterable[str]) -> None:
-        folders = {posixpath.dirname(file) for file in files} - {""}
+        folders = {file.rpartition("/")[0] for file in files} - {""}
         self._common = tuple(posixpath.commonpath(folders).split("/")) if folders else ()
         children = defaultdict[tuple[str, ...], set[str]](set)
         for folder in folders:

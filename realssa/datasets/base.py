@@ -196,8 +196,8 @@ class Dataset(Sequence[Example]):
     def __iter__(self) -> Iterator[Example]:
         return map(self.example, range(len(self)))
 
-    @overload  # type: ignore[override]
-    def __getitem__(self, index: int | np.integer | str) -> Example: ...  # type: ignore[overload-overlap]
+    @overload
+    def __getitem__(self, index: int | np.integer | str) -> Example: ...
     @overload
     def __getitem__(self, index: slice) -> list[Example]: ...
     @overload
@@ -290,7 +290,7 @@ class Subset(Dataset):
         self.command, self.splits_overlap_as_published = whole.command, whole.splits_overlap_as_published
 
     @cached_property
-    def table(self) -> pd.DataFrame:  # type: ignore[override]
+    def table(self) -> pd.DataFrame:
         """The whole's rows, numbered anew."""
         return self.whole.table.iloc[self.rows].reset_index(drop=True)
 

@@ -159,7 +159,7 @@ def _assign(
 ) -> dict[str, list[str]]:
     """Each split's groups. Those that are free lie on a line: test takes from one end, and val from the other."""
     members: dict[str, list[str]] = {split: [] for split in SHARES}
-    free = []
+    free: list[str] = []
     for group in sorted(official, key=_place):
         held_out = official[group] in ("val", "test")
         if group not in earlier:

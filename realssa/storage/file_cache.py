@@ -42,7 +42,7 @@ class Signature(NamedTuple):
 
 def signature(path: Path | str) -> Signature:
     """The file's size and times."""
-    status = Path(path).stat()
+    status = os.stat(path)  # noqa: PTH116  a Path costs as much as the call
     return Signature(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 

@@ -100,7 +100,7 @@ def test_real_metadata_may_have_the_authors_paths_and_a_text_file_as_reference(t
     lines = [
         line
         | {"mouthroi": f"/home/them/{line['mouthroi']}", "recording_reference_file": "said.txt"}
-        | {"part_order": str(line["part_order"]), "text": "a decoy", "id": 7}
+        | {"part_order": float(line["part_order"]), "text": "a decoy", "id": 7}
         for line in b.REAL
     ]
     b.put(tmp_path / "metadata.jsonl", "\ufeff" + "\r\n\r\n".join(map(json.dumps, lines)))

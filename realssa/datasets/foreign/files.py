@@ -62,6 +62,8 @@ def parse_object(content: str | bytes, origin: object) -> dict[str, Any]:
 def text_of(record: dict[str, Any], key: str) -> str:
     """A record's text or whole number on one line, or "" if it has none under `key`."""
     value = record.get(key)
+    if isinstance(value, float) and value.is_integer():  # as pandas saves a column of whole numbers with a gap
+        value = int(value)
     return " ".join(str(value).split()) if isinstance(value, str | int) else ""
 
 

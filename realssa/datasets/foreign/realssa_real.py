@@ -63,7 +63,7 @@ def _within(folder: str, path: str) -> str:
 
 
 def _records(path: Path, sounds: dict[str, str]) -> dict[str, dict[str, Any]]:
-    records = {}
+    records: dict[str, dict[str, Any]] = {}
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if line.strip():
             record = parse_object(line, f"{path}, line {number},")
