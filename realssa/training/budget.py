@@ -1,7 +1,8 @@
 """Limits on a run, in time or in steps, and the annealing that fits a learning rate to them."""
 
+import itertools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from realssa.errors import RealssaError
 
@@ -17,16 +18,31 @@ _UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 @dataclass(frozen=True)
 class Budget:
-    """Either `seconds` of training, or the first `steps` of a schedule that anneals at `planned`. Empty: no limit."""
+    """Either `seconds` of training, or the first `steps` of a schedule that anneals at `planned`. Empty: no limit.
+
+    Both count from the run's start. `earlier` are smaller budgets that the run finishes on its way.
+    """
 
     seconds: float | None = None
     steps: int | None = None
     planned: int | None = None
+    earlier: tuple["Budget", ...] = ()
 
     @classmethod
     def parse(cls, text: str) -> "Budget":
-        """`10m`, `1.5 hours`, `1h30m`, `2000 steps`, `1900 of 2000 steps`, or `full` for the recipe's schedule."""
-        typed = text.strip().lower()
+        """`10m`, `1h30m`, `2000 steps`, `1900 of 2000 steps`, `full`, or stages like `500 steps then 2000 steps`.
+
+        >>> str(Budget.parse("500 steps then 1.5 hours"))
+        '500steps-then-90m'
+        """
+        *earlier, last = (cls._stage(stage, text) for stage in re.split(r"[\s-]*then[\s-]*", text.strip().lower()))
+        ends = [stage.steps or 0 for stage in earlier] + ([last.steps] if last.steps else [])
+        if 0 in ends or any(before >= after for before, after in itertools.pairwise(ends)):
+            raise RealssaError(f"--budget {text!r}: give each stage before a `then` in steps, fewer than the next.")
+        return replace(last, earlier=tuple(earlier))
+
+    @classmethod
+    def _stage(cls, typed: str, text: str) -> "Budget":
         if typed == "full":
             return cls()
         if match := _STEPS.fullmatch(typed):
@@ -44,9 +60,17 @@ class Budget:
 
     @property
     def limited(self) -> bool:
-        return self != Budget()
+        """Whether the run ends before the recipe's own schedule does."""
+        return bool(self.seconds or self.steps)
+
+    @property
+    def stages(self) -> tuple["Budget", ...]:
+        """The earlier budgets, then this one alone."""
+        return (*self.earlier, replace(self, earlier=()))
 
     def __str__(self) -> str:
+        if self.earlier:
+            return "-then-".join(map(str, self.stages))
         if self.seconds:
             unit = next((unit for unit in "hm" if self.seconds % _UNIT_S[unit] == 0), "s")
             return f"{self.seconds / _UNIT_S[unit]:.10g}{unit}"
@@ -60,8 +84,13 @@ def plan_from(step: int) -> int:
     return -(-step * 10 // STEADY_TENTHS)
 
 
+def steady_steps(planned: int) -> int:
+    """How many of `planned` steps come before the annealing."""
+    return planned * STEADY_TENTHS // 10
+
+
 def annealing(step: int, planned: int | None) -> float:
     """The factor on the learning rate for the step that follows `step` finished ones."""
     if planned is None:
         return 1.0
-    return min(1.0, (planned - step) / (planned - planned * STEADY_TENTHS // 10))
+    return min(1.0, (planned - step) / (planned - steady_steps(planned)))

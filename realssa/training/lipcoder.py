@@ -12,12 +12,11 @@ from torch.nn import functional
 
 from realssa import models
 from realssa.datasets import Dataset, Example
-from realssa.models.lips import create_lip_encoder, normalised
+from realssa.models.lips import lip_encoder, normalised
 from realssa.models.lips.tokeniser.paths import WIDTH, Decoder
 from realssa.models.lips.tokeniser.quantiser import CODES
 from realssa.models.registry import Blueprint
-from realssa.storage.settings import Strict, validated
-from realssa.terminal import console
+from realssa.storage.settings import Strict
 from realssa.training.crops import augment, cut_frames, window
 from realssa.training.objective import Batch, Objective
 from realssa.training.recipe import TrainingRecipe
@@ -25,10 +24,14 @@ from realssa.training.teacher import SoundTeacher, StoredTeacher
 from realssa.units import SAMPLES_PER_FRAME
 
 NAME = "dp-lipcoder"
-RECIPE = {"optimizer": "adam", "batch_size": 4, "max_epochs": 500}  # the paper's batch of 32, on eight devices
+RECIPE = {"optimizer": "adam", "max_epochs": 500}
+NOT_USED = ("loss", "contrastive", "temperature_epochs", "gain_db", "video", "transform", "lip_weights", "cache_lips")
+"""The settings of a recipe that are about separating."""
 
 
 class PretrainingSettings(Strict):
+    """What `--set model.KEY` may change."""
+
     encoder: Literal["dp-lipcoder", "dp-lipcoder-causal", "lipcoder", "lip-autoencoder"] = "dp-lipcoder"
     teacher: str | None = None
     """A folder of features; see `StoredTeacher`. Without one, the teacher is the sound of the target's voice."""
@@ -43,11 +46,12 @@ class MouthCut:
     recipe: TrainingRecipe
     teacher: SoundTeacher | StoredTeacher
 
-    def __call__(self, example: Example, rng: np.random.Generator | None) -> dict[str, Any]:
-        length = self.recipe.crop_frames
+    def __call__(self, example: Example, frames: int, rng: np.random.Generator | None) -> dict[str, Any]:
+        length = frames if rng else self.recipe.crop_frames
         start = window(len(example.mouth), length, rng)
+        mouth = cut_frames(example.mouth, start, length)
         return {
-            "mouth": augment(cut_frames(example.mouth, start, length), rng if self.recipe.augment else None),
+            "mouth": augment(mouth, rng) if rng and self.recipe.augment else mouth,
             "teacher": cut_frames(self.teacher.features(example), start, length),
         }
 
@@ -60,7 +64,7 @@ class LipPretraining(Objective):
         self.weights = {"reconstruction": 1.0, "commitment": settings.commitment, "distillation": settings.distillation}
         self.teacher = StoredTeacher.open(Path(settings.teacher)) if settings.teacher else SoundTeacher()
         self.cut = MouthCut(recipe, self.teacher)
-        self.lip_encoder: Any = create_lip_encoder(settings.encoder)
+        self.lip_encoder: Any = lip_encoder(settings.encoder)
         self.decoder = Decoder()
         self.student = nn.Linear(WIDTH, self.teacher.width)
         self.blueprint = Blueprint(name=NAME, settings=settings.model_dump())
@@ -71,7 +75,8 @@ class LipPretraining(Objective):
             for example, samples in zip(data, data.table["samples"], strict=True):
                 self.teacher.find(example, round(samples / SAMPLES_PER_FRAME))
 
-    def losses(self, batch: Batch, epoch: int) -> dict[str, Tensor]:
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """The weighted sum, its terms, and the use of the codebook."""
         frames = normalised(batch["mouth"])
         features = semantic = self.lip_encoder.reconstruction(frames)
         terms, usage = {}, {}
@@ -86,15 +91,6 @@ class LipPretraining(Objective):
         terms["distillation"] = functional.mse_loss(self.student(semantic).float(), batch["teacher"])
         return {"loss": torch.stack([self.weights[name] * term for name, term in terms.items()]).sum()} | terms | usage
 
-    def validate(self, batch: Batch) -> dict[str, Tensor]:
-        return self.losses(batch, 0)
-
-    def save(self, path: Path) -> None:
-        models.save(self, path)
-
-
-def objective(settings: dict[str, Any], recipe: TrainingRecipe) -> LipPretraining:
-    checked = validated(PretrainingSettings, settings, NAME)
-    if checked.teacher is None:
-        console.print("Distilling from the voice's spectrum. For a teacher such as AV-HuBERT, --set model.teacher=DIR.")
-    return LipPretraining(checked, recipe)
+    def save(self, path: Path, seen: str) -> None:
+        """The encoder with its decoder and student, as a checkpoint that `lip_weights` takes."""
+        models.save(self, path, seen)

@@ -1,38 +1,76 @@
-"""A run's logged rows, as CSV and for TensorBoard."""
+"""Where a run's logged rows go: a CSV file, TensorBoard, and Weights & Biases."""
 
 import csv
+import hashlib
+import importlib.util
 import io
-import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
-from tensorboard.compat.proto.event_pb2 import Event, SessionLog
-from tensorboard.summary.writer.record_writer import RecordWriter
+from realssa.errors import RealssaError
+from realssa.storage.atomic import write_atomically
+from realssa.training.runs import Identity
+from realssa.training.state import Row
+
+CSV_FILE = "log.csv"
+LOG_FOLDERS = ("tensorboard", "wandb")
+
+Log = Callable[[Row], None]
 
 
-def as_csv(rows: list[dict[str, float]]) -> str:
+def require_loggers(names: Collection[str]) -> None:
+    """Refuse a logger that is not installed."""
+    if "wandb" in names and importlib.util.find_spec("wandb") is None:
+        raise RealssaError("loggers: Weights & Biases is an extra. Install it with pip install 'realssa[wandb]'.")
+
+
+def write_csv(folder: Path, rows: list[Row]) -> None:
+    """Written whole with each saved state, so that it never holds a step that resuming repeats."""
     text = io.StringIO()
     writer = csv.DictWriter(text, list({name: None for row in rows for name in row}), lineterminator="\n")
     writer.writeheader()
     writer.writerows({name: f"{value:.9g}" for name, value in row.items()} for row in rows)
-    return text.getvalue()
+    write_atomically(folder / CSV_FILE, text.getvalue())
 
 
-class Events:
-    """One event file, which replaces what earlier ones hold from `first_step` on.
+@contextmanager
+def live_logs(names: Collection[str], folder: Path, identity: Identity, first_step: int) -> Iterator[list[Log]]:
+    """A function for each of the loggers `names` that takes rows as they come."""
+    with ExitStack() as opened:
+        logs = [opened.enter_context(_tensorboard(folder, first_step))] if "tensorboard" in names else []
+        yield logs + ([opened.enter_context(_wandb(folder, identity))] if "wandb" in names else [])
 
-    TensorBoard's own writer is a thread, which answers a full disk with a traceback.
-    """
 
-    def __init__(self, folder: Path, first_step: int) -> None:
-        folder.mkdir(exist_ok=True)
-        self._path = folder / f"events.out.tfevents.{time.time():.6f}"
-        self._append(file_version="brain.Event:2")
-        self._append(step=first_step, session_log=SessionLog(status=SessionLog.START))
+@contextmanager
+def _tensorboard(folder: Path, first_step: int) -> Iterator[Log]:
+    from torch.utils.tensorboard import SummaryWriter
 
-    def add(self, step: int, row: dict[str, float]) -> None:
-        self._append(step=step, summary={"value": [{"tag": tag, "simple_value": value} for tag, value in row.items()]})
+    with SummaryWriter(str(folder / "tensorboard"), purge_step=first_step, flush_secs=30) as writer:
 
-    def _append(self, **fields: Any) -> None:
-        with self._path.open("ab") as file:
-            RecordWriter(file).write(Event(wall_time=time.time(), **fields).SerializeToString())
+        def log(row: Row) -> None:
+            for name, value in row.items():
+                writer.add_scalar(name, value, int(row["step"]))
+
+        yield log
+
+
+@contextmanager
+def _wandb(folder: Path, identity: Identity) -> Iterator[Log]:
+    """The project, the account and offline mode come from the WANDB_ variables. It gets the rows and the settings."""
+    import wandb
+
+    name = hashlib.sha256(f"{folder.resolve()} {identity.folder_name}".encode()).hexdigest()[:16]
+    private = wandb.Settings(
+        console="off", disable_git=True, save_code=False, x_disable_meta=True, x_disable_stats=True
+    )
+    config = identity.model_dump(mode="json", exclude={"code", "format_1"})
+    try:
+        run = wandb.init(dir=folder, id=name, name=folder.name, config=config, resume="allow", settings=private)
+    except wandb.Error as error:
+        raise RealssaError(f"Weights & Biases: {error} Run `wandb login`, or set WANDB_MODE=offline.") from None
+    run.define_metric("*", step_metric="step")
+    try:
+        yield run.log
+    finally:
+        run.finish()

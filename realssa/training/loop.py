@@ -1,280 +1,324 @@
-"""The one Lightning loop: optimiser, schedule, validation, logs and saving, for any `Objective`."""
+"""The training loop: steps, validation, logs and saving, for any `Objective`."""
 
-import logging
+import itertools
 import math
-import time
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-import joblib
-import lightning.pytorch as pl
 import numpy as np
 import torch
-from lightning.pytorch.plugins.environments import LightningEnvironment
-from lightning.pytorch.strategies import DDPStrategy
-from torch import Tensor
-from torch.multiprocessing.spawn import ProcessRaisedException
-from torch.utils.data import BatchSampler, DataLoader
 
 from realssa.errors import RealssaError
 from realssa.models import MODEL_FILE
-from realssa.storage.atomic import write_atomically
+from realssa.storage.claims import read_record
 from realssa.storage.disk import file_sha256
 from realssa.terminal import console, spoken
-from realssa.training.budget import STEADY_TENTHS, annealing, plan_from
-from realssa.training.crops import Clips, Crops
-from realssa.training.logs import Events, as_csv
+from realssa.training.budget import STEADY_TENTHS, Budget, plan_from, steady_steps
+from realssa.training.clock import Bar, Clock
+from realssa.training.crops import ExampleStream
+from realssa.training.devices import hardware
+from realssa.training.loading import TrainingBatches, ValidationBatches, loader_count
+from realssa.training.logs import live_logs, write_csv
 from realssa.training.objective import Batch
-from realssa.training.planning import Plan
-from realssa.training.state import read_state, write_state
-from realssa.workers import torch_threads
+from realssa.training.optimising import Optimisation
+from realssa.training.planning import TrainingPlan
+from realssa.training.runs import RUN_FILE, Identity
+from realssa.training.speedups import Tuning
+from realssa.training.state import Row, read_state, write_state
+from realssa.training.step import Values
+from realssa.training.team import Team, seed_everything
 
 SAVE_EVERY_S = 30.0
 _LOG_EVERY_STEPS = 50
-_CROPS_PER_VALIDATION_CLIP = 50
+_GPUS_AGREE_EVERY_STEPS = 10
 _MOST_SKIPS_IN_A_ROW = 25
-_USERS_ERRORS = ("RealssaError", "OSError", "FileNotFoundError", "PermissionError")
-_PRECISIONS: dict[str, Any] = {"fp32": "32-true", "bf16": "bf16-mixed", "fp16": "16-mixed"}
+_SHOWN = ("loss", "si_snri", "val_loss", "val_si_snri")
 
 
-def fit(plan: Plan, folder: Path) -> None:
-    """Train from wherever `folder` stands to the end of the budget or the schedule."""
-    for name in ("lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.ERROR)
-    fitting = Fitting(plan, folder)
-    if steps := fitting.progress.steps:
-        console.print(f"Resuming from step {steps:,}.")
-    several = plan.devices.size > 1
-    with warnings.catch_warnings(), torch_threads(plan.recipe.threads):
-        warnings.filterwarnings("ignore", module="lightning")
-        trainer = pl.Trainer(
-            accelerator=plan.devices.kind,
-            devices=list(plan.devices.indices) if plan.devices.kind == "cuda" else plan.devices.size,
-            strategy=DDPStrategy(start_method="spawn", find_unused_parameters=True) if several else "auto",
-            plugins=[LightningEnvironment()],  # one machine, even inside a cluster's job
-            sync_batchnorm=several and plan.devices.kind == "cuda",
-            precision=_PRECISIONS[plan.recipe.precision],
-            logger=False,
-            max_epochs=-1,
-            reload_dataloaders_every_n_epochs=1,
-            use_distributed_sampler=False,
-            limit_val_batches=0 if plan.val is None else None,
-            num_sanity_val_steps=0,
-            inference_mode=False,  # a model may keep tables that it first makes during validation
-            enable_checkpointing=False,
-            enable_model_summary=False,
-            enable_progress_bar=False,
-        )
-        try:
-            trainer.fit(fitting)
-        except SystemExit:  # how Lightning answers Ctrl-C and SIGTERM
-            raise RealssaError("Training was stopped. Run the same command to resume it.") from None
-        except (ProcessRaisedException, RealssaError, OSError) as error:
-            # From a loader's or a device's process, an error arrives as the text of its traceback.
-            last = str(error).strip().rpartition("\n")[2]
-            kind, _, message = last.partition(": ")
-            if "Traceback" in str(error) and kind.endswith(_USERS_ERRORS):
-                raise RealssaError(message) from None
-            raise
+def fit(team: Team, plan: TrainingPlan, folder: Path) -> None:
+    """Train from wherever `folder` stands to the end of the budget or the schedule. Every process calls this."""
+    warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step|This instance was constructed with captur")
+    sharing = len(plan.devices.indices) if team.device.type == "cpu" and not plan.devices.launched else 1
+    torch.set_num_threads(plan.recipe.threads or max(1, torch.get_num_threads() // sharing))
+    with ExitStack() as held:
+        if team.device.type == "cuda":
+            held.enter_context(torch.cuda.device(team.device))
+            held.enter_context(torch.random.fork_rng(devices=[team.device]))
+        held.callback(plan.objective.cpu)
+        held.callback(plan.objective.zero_grad)
+        TrainingLoop(team, plan, folder, held).run()
 
 
-class Fitting(pl.LightningModule):
+class TrainingLoop:
     """Each step's crops, dropout and rate are functions of the seed and of `Progress`, so resuming changes nothing."""
 
-    def __init__(self, plan: Plan, folder: Path) -> None:
-        super().__init__()
-        self.objective, self.plan, self.folder = plan.objective.train(), plan, folder
-        self.progress, self._saved = read_state(folder)
-        self.progress.planned = self.progress.planned or plan.budget.planned
-        self.step_crops = plan.recipe.batch_size * plan.devices.size
-        self.epoch_steps = math.ceil(plan.recipe.epoch_crops / self.step_crops)
-        self._crops = Crops(plan.train, self.objective.cut, plan.identity.seed, plan.recipe.mixing == "fresh")
-        self._train_values: dict[str, list[Tensor]] = defaultdict(list)
-        self._val_values: dict[str, list[Tensor]] = defaultdict(list)
-        self._skips_in_a_row = 0
-        self._spent = False
-        if self._saved:
-            self.objective.load_state_dict(self._saved["weights"])
+    def __init__(self, team: Team, plan: TrainingPlan, folder: Path, held: ExitStack) -> None:
+        self.team, self.plan, self.folder, self.recipe = team, plan, folder, plan.recipe
+        self.clock = Clock(team.device)
+        self.identity = team.from_leader(lambda: read_record(Identity, folder / RUN_FILE))
+        self.batch_size = self.identity.recipe["batch_size"]  # a run begun in format 1 keeps its own
+        self.epoch_steps = math.ceil(self.recipe.epoch_crops / self.batch_size)
+        self.objective = plan.objective.to(team.device).train()
+        self.optimisation = Optimisation(self.objective.parameters(), self.recipe, plan.hooks)
+        self.progress, saved = team.from_leader(lambda: read_state(folder))
+        self._resume(saved) if saved else team.follow_leader(self.objective.state_dict().values())
 
-    def _loader(self, items: Any, indices: Any, batch_size: int) -> DataLoader:
-        loaders, threads = self.plan.recipe.loaders, self.plan.recipe.threads
-        if loaders is None:
-            cores = joblib.cpu_count() // self.plan.devices.size
-            on_cpu = min(cores - threads, 2) if threads else cores // 4
-            loaders = on_cpu if self.device.type == "cpu" else min(cores - 1, 12)
-        return DataLoader(
-            items,
-            batch_sampler=BatchSampler(indices, batch_size, drop_last=False),
-            collate_fn=self.objective.collate,
-            num_workers=max(loaders, 0),
-            pin_memory=self.device.type == "cuda",
-        )
+        loaders, cut = loader_count(self.recipe, plan.devices), self.objective.cut
+        stream = ExampleStream(plan.train, self.identity.seed, self.recipe.mixing == "fresh")
+        batches = TrainingBatches(stream, cut, self.recipe.crop_frames, self.batch_size, team.rank, team.size)
+        steps = range(self.progress.steps, max(self._last_step(plan.budget), self.progress.steps + 1))
+        loaded = held.enter_context(closing(batches.of_steps(steps, loaders, team.device)))
+        self.validation = ValidationBatches(plan.val, cut, loaders, team) if plan.val else None
+        held.callback(delattr, self, "validation")  # which ends its loaders
+        first = self._completed(next(loaded))
+        self.batches = itertools.chain([first], map(self._completed, loaded))
 
-    def train_dataloader(self) -> DataLoader:
-        first = self.progress.steps
-        end = (first // self.epoch_steps + 1) * self.epoch_steps
-        indices = range(first * self.step_crops + self.global_rank, end * self.step_crops, self.plan.devices.size)
-        return self._loader(self._crops, indices, self.plan.recipe.batch_size)
+        here = len(plan.devices.indices)
+        tuning = Tuning(self.objective, self.optimisation, team, self.progress, first, self.batch_size, here, self._say)
+        self.step = tuning.best_step(lambda step_s: self._left_s(plan.budget, step_s))
+        loggers = self.recipe.loggers if team.leads else ()
+        self.logs = held.enter_context(live_logs(loggers, folder, self.identity, self.progress.steps + 1))
+        self.bar = Bar(self.identity.model, team.leads)
+        held.enter_context(self.bar.display)
+        self.seen = plan.seen().to_text() if team.leads else ""
+        self._on_device: list[Values] = []
+        self._rate = 0.0
+        self._note_the_start()
 
-    def val_dataloader(self) -> DataLoader:
-        assert self.plan.val is not None
-        return self._loader(Clips(self.plan.val, self.objective.cut), _Deferred(self._validation_indices), 1)
-
-    def _validation_indices(self) -> Iterator[int]:
-        """All clips; under a budget, one for every 50 crops of an epoch, or of the run if that is shorter."""
-        count, devices = len(self.plan.val or ()), self.plan.devices.size
-        if self.plan.budget.limited:
-            crops = min(self.progress.steps, self.epoch_steps) * self.step_crops
-            count = min(count, math.ceil(crops / _CROPS_PER_VALIDATION_CLIP))
-        return (index % count for index in range(self.global_rank, math.ceil(count / devices) * devices, devices))
-
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        recipe = self.plan.recipe
-        kind = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
-        trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        optimizer = kind(trained, recipe.learning_rate, weight_decay=recipe.weight_decay, foreach=True)
-        if self._saved:
-            optimizer.load_state_dict(self._saved["optimizer"])
-            self.trainer.precision_plugin.load_state_dict(self._saved["scaler"])
-        return optimizer
-
-    def on_train_start(self) -> None:
-        torch.set_num_threads(self.plan.recipe.threads or torch.get_num_threads())
-        self.progress.device, self.progress.threads = str(self.plan.devices), torch.get_num_threads()
-        if self.trainer.is_global_zero:
-            self._events = Events(self.folder / "tensorboard", self.progress.steps + 1)
-        self._clocks = (time.monotonic(), time.process_time())
-        self._first_step, self._saved_at_s, self._saved = self.progress.steps, self.progress.seconds, {}
-
-    def on_train_batch_start(self, batch: Batch, index: int) -> None:
-        recipe, progress = self.plan.recipe, self.progress
-        torch.manual_seed(
-            np.random.default_rng([self.plan.identity.seed, 2, progress.steps, self.global_rank]).integers(2**62)
-        )
-        warm = min(1.0, (progress.steps + 1) / (recipe.warmup_steps + 1))
-        self._rate = recipe.learning_rate * warm * 0.5**progress.halvings * annealing(progress.steps, progress.planned)
-        for group in self.trainer.optimizers[0].param_groups:
-            group["lr"] = self._rate
-
-    def training_step(self, batch: Batch, index: int) -> Tensor:
-        losses = self.objective.losses(batch, self.progress.steps // self.epoch_steps)
-        for name, value in losses.items():
-            self._train_values[name].append(value.detach())
-        return losses["loss"]
-
-    def configure_gradient_clipping(self, optimizer: torch.optim.Optimizer, *_: Any, **__: Any) -> None:
-        """Clip, and drop a step whose gradient is not finite before it reaches the weights."""
-        parameters = optimizer.param_groups[0]["params"]
-        if torch.nn.utils.clip_grad_norm_(parameters, self.plan.recipe.clip_norm, foreach=True).isfinite():
-            self._skips_in_a_row = 0
-            return
-        optimizer.zero_grad()
-        self.progress.skipped_steps += 1
-        self._skips_in_a_row += 1
-        if self._skips_in_a_row == _MOST_SKIPS_IN_A_ROW:
-            raise RealssaError(
-                f"The gradient was not finite for {_MOST_SKIPS_IN_A_ROW} steps in a row, up to step "
-                f"{self.progress.steps + 1}. Lower learning_rate with --set, or use precision=fp32."
-            )
-
-    def on_train_batch_end(self, outputs: Any, batch: Batch, index: int) -> None:
-        progress, budget = self.progress, self.plan.budget
-        progress.steps += 1
-        clocks = (time.monotonic(), time.process_time())
-        step_s = clocks[0] - self._clocks[0]
-        progress.seconds = self.trainer.strategy.broadcast(progress.seconds + step_s)
-        progress.cpu_seconds += clocks[1] - self._clocks[1]
-        self._clocks = clocks
-        if budget.seconds and not progress.planned and progress.seconds >= budget.seconds * STEADY_TENTHS / 10:
-            progress.planned = plan_from(progress.steps)
-        last = min(budget.steps or progress.planned or math.inf, self.plan.recipe.max_epochs * self.epoch_steps)
-        self._spent = progress.steps >= last or progress.seconds >= (budget.seconds or math.inf)
-        if progress.steps == self._first_step + 3 and not self._spent:
-            self._announce(step_s, last)
-        if self._spent or progress.steps % self.epoch_steps == 0:
-            self.trainer.should_stop = self._spent
-            return  # the epoch's end saves, together with what validation decides
-        if progress.steps % _LOG_EVERY_STEPS == 0:
-            self._record(self._train_values)
-        if progress.seconds - self._saved_at_s >= SAVE_EVERY_S or self.trainer.received_sigterm:
-            self._save()
-
-    def validation_step(self, batch: Batch, index: int) -> None:
-        for name, value in self.objective.validate(batch).items():
-            self._val_values[f"val_{name}"].append(value)
-
-    def on_train_epoch_end(self) -> None:
-        recipe, progress = self.plan.recipe, self.progress
-        loss = self._record(self._train_values, self._val_values).get("val_loss")
-        if loss is not None and loss < (math.inf if progress.best_loss is None else progress.best_loss):
-            progress.best_loss, progress.best_step, progress.stale_epochs = loss, progress.steps, 0
-        elif loss is not None:
-            progress.stale_epochs += 1
-            progress.halvings += progress.stale_epochs % recipe.halve_patience == 0
-        self.trainer.should_stop = progress.finished = self._spent or progress.stale_epochs >= recipe.stop_patience
+    def run(self) -> None:
+        """Finish each stage of the budget that is not finished yet."""
+        progress = self.progress
+        *earlier, last = self.plan.budget.stages
+        for stage in earlier:
+            if progress.steps < (stage.steps or 0):
+                self._train(stage)
+                progress.earlier_budgets.append(str(stage))
+                progress.planned = None
+        self._train(last)
+        progress.finished = True
         self._save()
 
-    def _say(self, message: str) -> None:
-        if self.trainer.is_global_zero:
-            console.print(message)
+    def _train(self, budget: Budget) -> None:
+        progress = self.progress
+        progress.planned = progress.planned or budget.planned
+        if budget.seconds and not progress.planned and progress.seconds >= budget.seconds * STEADY_TENTHS / 10:
+            progress.planned = math.ceil(progress.steps * budget.seconds / progress.seconds)  # going on, near the end
+        while not self._is_over(budget):
+            self._learn(next(self.batches))
+            if self.team.size == 1 or self.team.device.type == "cpu" or progress.steps % _GPUS_AGREE_EVERY_STEPS == 0:
+                self._keep_time(budget)
+            if progress.steps % self.epoch_steps == 0 or self._is_over(budget):
+                self._end_epoch(is_last=self._is_over(budget))
+            elif progress.planned and progress.planned <= self.epoch_steps and self._anneals_next():
+                self._record(self._validate())  # only to tell whether the loss is still falling at the end
+            elif progress.steps % _LOG_EVERY_STEPS == 0:
+                self._record({})
+            if progress.seconds - self._saved_at_s >= SAVE_EVERY_S and not self._is_over(budget):
+                self._save()
 
-    def _announce(self, step_s: float, last: float) -> None:
-        progress, budget = self.progress, self.plan.budget
-        left_s = min((last - progress.steps) * step_s, (budget.seconds or math.inf) - progress.seconds)
-        self._say(
-            f"A step takes about {spoken(step_s)}, and an epoch of {self.epoch_steps:,} steps "
-            f"{spoken(step_s * self.epoch_steps)}. Expect {'about' if budget.limited else 'up to'} {spoken(left_s)}."
+    def _learn(self, batch: Batch) -> None:
+        progress = self.progress
+        seed = np.random.default_rng([self.identity.seed, 2, progress.steps, self.team.rank]).integers(2**62)
+        seed_everything(int(seed), self.team.device)
+        with self.optimisation.at(progress.steps, progress.planned) as self._rate:
+            self._on_device.append(self.step(batch))
+        self.clock.step_launched()
+        progress.steps += 1
+        if not self._is_over(self.plan.budget):  # some of torch's schedulers refuse to go past their end
+            self.optimisation.end_step()
+
+    def _completed(self, batch: Batch) -> Batch:
+        epoch = torch.full((), float(self.progress.steps // self.epoch_steps), device=self.team.device)
+        return self.objective.complete(batch, self.clock.paused) | {"epoch": epoch}
+
+    def _anneals_next(self) -> bool:
+        return self.progress.steps == steady_steps(self.progress.planned or 0)
+
+    def _last_step(self, budget: Budget, planned: int | None = None) -> int:
+        most = self.recipe.max_epochs * self.epoch_steps
+        return min(budget.steps or planned or most, most)
+
+    def _is_over(self, budget: Budget) -> bool:
+        progress = self.progress
+        return (
+            progress.steps >= self._last_step(budget, progress.planned if budget.seconds else None)
+            or progress.seconds >= (budget.seconds or math.inf)
+            or progress.stale_epochs >= self.recipe.stop_patience
         )
 
-    def _record(self, *tables: dict[str, list[Tensor]]) -> dict[str, float]:
-        """Log the means, over all devices, of what has gathered in `tables`, and empty them."""
+    def _left_s(self, budget: Budget, step_s: float) -> float:
+        steps_left = self._last_step(budget) - self.progress.steps
+        return max(0.0, min(steps_left * step_s, (budget.seconds or math.inf) - self.progress.seconds))
+
+    def _keep_time(self, budget: Budget) -> None:
+        """Every process goes by the leader's clock. A timed run fixes its steps when 70 % of its time has gone."""
+        progress, whole = self.progress, self.plan.budget
+        wall_s, cpu_s = self.team.from_leader(self.clock.lap)
+        progress.seconds += wall_s
+        progress.cpu_seconds += cpu_s
+        if budget.seconds and not progress.planned and progress.seconds >= budget.seconds * STEADY_TENTHS / 10:
+            progress.planned = plan_from(progress.steps)
+        steps = progress.steps - self._began[0]
+        step_s = (progress.seconds - self._began[1]) / steps
+        left_s, limit = self._left_s(whole, step_s), "about" if whole.limited else "up to"
+        if not self._announced and steps >= 3 and not self._is_over(whole):
+            self._announced = True
+            self._say(
+                f"A step takes about {spoken(step_s)}, and an epoch of {self.epoch_steps:,} steps "
+                f"{spoken(step_s * self.epoch_steps)}. Expect {limit} {spoken(left_s)}."
+            )
+        state = f"step {progress.steps:,}, {limit} {spoken(left_s)} left{self._latest()}"
+        self.bar.show(progress.seconds / (progress.seconds + left_s), state)
+
+    def _end_epoch(self, is_last: bool) -> None:
+        progress = self.progress
+        row = self._record(self._validate())
+        if is_last:
+            self.clock.lap()  # the last validation comes on top of the budget
+        if progress.steps % self.epoch_steps == 0:
+            self.optimisation.end_epoch(row)
+        if "val_loss" not in row:
+            return
+        if progress.val_clips != row["val_clips"]:
+            progress.val_clips, progress.best_loss = int(row["val_clips"]), None
+        if row["val_loss"] < (math.inf if progress.best_loss is None else progress.best_loss):
+            progress.best_loss, progress.best_step, progress.stale_epochs = row["val_loss"], progress.steps, 0
+            self._save_model() if is_last else self._save()
+        else:
+            progress.stale_epochs += 1
+
+    @torch.no_grad()
+    def _validate(self) -> Row:
+        """Means over a sample of the val split, in float32, as scoring is."""
+        if self.validation is None:
+            return {}
+        progress, objective = self.progress, self.step.objective
+        self.clock.wait()
+        stopwatch = Clock(self.team.device)
+        steps = min(progress.planned or self.epoch_steps, self.epoch_steps)
+        affordable = self.validation.affordable(steps * self.batch_size * self.recipe.crop_frames)
+        clips = min(self.recipe.val_clips or affordable, len(self.plan.val or ()))
+        self.team.follow_leader(objective.buffers())
+        values = defaultdict(list)
+        objective.eval()
+        for batch in map(self._completed, self.validation.first(clips, progress.crops_per_pass or 1)):
+            for name, value in objective.validate(batch).items():
+                values[f"val_{name}"].append(value if value.dim() else value.expand(len(next(iter(batch.values())))))
+        objective.train()
+        everyones = self.team.gathered({name: torch.cat(parts).tolist() for name, parts in values.items()})
+        joined = {name: [x for each in everyones for x in each.get(name, ())] for name in everyones[0]}
+        progress.validation_seconds += stopwatch.lap()[0]
+        return {name: float(np.mean(numbers)) for name, numbers in joined.items() if numbers} | {"val_clips": clips}
+
+    def _fetch(self) -> None:
+        """Bring the steps' values from the devices, as means over the whole batch, and count the dropped steps."""
+        if not self._on_device:
+            return
+        progress, names = self.progress, list(self._on_device[0])
+        share = len(range(self.team.rank, self.batch_size, self.team.size)) / self.batch_size
+        table = share * torch.stack([step[name].float() for step in self._on_device for name in names])
+        self.team.add_up([table])
+        self._on_device.clear()
+        for numbers in table.view(-1, len(names)).tolist():
+            progress.unlogged.append(dict(zip(names, numbers, strict=True)))
+            dropped = not math.isfinite(progress.unlogged[-1]["gradient_norm"])
+            progress.skipped_steps += dropped
+            progress.skipped_in_a_row = progress.skipped_in_a_row + 1 if dropped else 0
+        never_learnt = progress.skipped_steps == progress.steps and self._is_over(self.plan.budget)
+        if progress.skipped_in_a_row >= _MOST_SKIPS_IN_A_ROW or never_learnt:
+            raise RealssaError(
+                f"The gradient was not finite for {progress.skipped_in_a_row} steps in a row, up to step "
+                f"{progress.steps}. Lower learning_rate with --set, or use precision=fp32."
+            )
+
+    def _record(self, validated: Row) -> Row:
+        """Log the means of the steps since the last row."""
+        self._fetch()
         progress = self.progress
         row = {"step": progress.steps, "epoch": progress.steps / self.epoch_steps, "seconds": progress.seconds}
         row["learning_rate"] = self._rate
-        for table in tables:
-            row |= {name: float(self.trainer.strategy.reduce(_mean(values))) for name, values in table.items()}
-            table.clear()
+        row |= {name: float(np.mean([step[name] for step in progress.unlogged])) for name in progress.unlogged[0]}
+        row |= validated
+        progress.unlogged = []
         progress.log.append(row)
-        if self.trainer.is_global_zero:
-            self._events.add(progress.steps, row)
+        for log in self.logs:
+            log(row)
         return row
 
+    def _save_model(self) -> None:
+        """The checkpoint holds the best validated weights, or the latest until there has been a validation."""
+
+        def write() -> str:
+            self.objective.save(self.folder / MODEL_FILE, self.seen)
+            return file_sha256(self.folder / MODEL_FILE)
+
+        self.progress.model_file_sha256 = self.team.from_leader(write)
+
     def _save(self) -> None:
-        """The model file holds the best validated weights, or the latest until there has been a validation."""
-        progress, folder = self.progress, self.folder
+        self._fetch()
+        progress = self.progress
+        if progress.best_step is None or (progress.best_step == progress.steps and not progress.finished):
+            self._save_model()
+        progress.still_falling = _still_falling(progress.log, progress.steps)
+
+        def write() -> None:
+            if "csv" in self.recipe.loggers:
+                write_csv(self.folder, progress.log)
+            write_state(self.folder, progress, {"weights": self.objective.state_dict()} | self.optimisation.tensors())
+
+        self.team.from_leader(write)
         self._saved_at_s = progress.seconds
-        if not self.trainer.is_global_zero:
-            return
-        if progress.best_step in (None, progress.steps):
-            self.objective.save(folder / MODEL_FILE)
-            progress.model_file_sha256 = file_sha256(folder / MODEL_FILE)
-        write_atomically(folder / "log.csv", as_csv(progress.log))
-        tensors = {
-            "weights": self.objective.state_dict(),
-            "optimizer": self.trainer.optimizers[0].state_dict(),
-            "scaler": self.trainer.precision_plugin.state_dict(),
-        }
-        write_state(folder, progress, tensors)
-        latest = progress.log[-1] if progress.log else {}
-        shown = "".join(
-            f", {name} {latest[name]:.3f}" for name in ("loss", "si_snri", "val_loss", "val_si_snri") if name in latest
+        if not self.bar.visible:
+            self._say(f"Step {progress.steps:,} after {spoken(progress.seconds)}{self._latest()}")
+
+    def _resume(self, saved: dict[str, Any]) -> None:
+        progress = self.progress
+        self._say(f"Resuming from step {progress.steps:,}.")
+        epochs = [row for row in progress.log if row["step"] % self.epoch_steps == 0]
+        try:
+            self.objective.load_state_dict(saved["weights"])
+            self.optimisation.resume(saved, progress.steps, epochs)
+        except RealssaError:
+            raise
+        except (RuntimeError, ValueError) as error:
+            raise RealssaError(
+                f"The run in {self.folder} does not fit today's code: {' '.join(str(error).split())[:200]}. "
+                f"Choose another --out, and add --init {self.folder} to start from the tensors that fit."
+            ) from None
+        # A kill may have come between the checkpoint and the state.
+        progress.model_file_sha256 = self.team.from_leader(lambda: file_sha256(self.folder / MODEL_FILE))
+
+    def _note_the_start(self) -> None:
+        progress, plan = self.progress, self.plan
+        progress.device, progress.processes, progress.threads = (
+            str(plan.devices),
+            self.team.size,
+            torch.get_num_threads(),
         )
-        self._say(f"Step {progress.steps:,} after {spoken(progress.seconds)}{shown}")
+        progress.hardware = hardware(self.team.device)
+        progress.data_name, progress.options = plan.train.name, plan.options()
+        self.clock.wait()
+        progress.setup_seconds += self.clock.lap()[0]
+        self._began, self._saved_at_s, self._announced = (progress.steps, progress.seconds), progress.seconds, False
+
+    def _latest(self) -> str:
+        row = self.progress.log[-1] if self.progress.log else {}
+        return "".join(f", {name} {row[name]:.3f}" for name in _SHOWN if name in row)
+
+    def _say(self, message: str) -> None:
+        if self.team.leads:
+            console.print(message)
 
 
-@dataclass
-class _Deferred:
-    """Indices that are chosen when they are read; Lightning asks for its loaders an epoch before that."""
-
-    choose: Callable[[], Iterator[int]]
-
-    def __iter__(self) -> Iterator[int]:
-        return self.choose()
-
-
-def _mean(values: list[Tensor]) -> Tensor:
-    return torch.stack(values).float().mean()
+def _still_falling(log: list[Row], steps: int) -> bool | None:
+    """Whether the last 30 % of the steps lowered the validation loss, on the same clips, by over half a percent."""
+    rows = [row for row in log if "val_loss" in row]
+    losses = {row["step"]: row["val_loss"] for row in rows if row.get("val_clips") == rows[-1].get("val_clips")}
+    if len(losses) < 2:
+        return None
+    border = max(steady_steps(steps), min(losses))
+    early = min(loss for step, loss in losses.items() if step <= border)
+    return any(loss < early - 0.005 * abs(early) for step, loss in losses.items() if step > border)

@@ -1,12 +1,20 @@
-"""Reconstruction losses, in dB. Signals are batch × samples; lower is better; silence gives finite gradients."""
+"""Reconstruction losses, in dB. Signals are batch × samples; lower is better; silence gives finite gradients.
+
+`si_snr`, `snr`, `dolphin` and `snr_with_silence` are called as a user's loss is: `loss(outputs, batch)` → a scalar.
+"""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from realssa.models import Outputs
+from realssa.training.objective import Batch
+
 _EPSILON = 1e-8
 _DOLPHIN_EPSILON = 1e-12
 _GOOD_ENOUGH_DB = 30.0
+_USUAL_ERROR = 0.1
+"""The power of a fair estimate's error, as a share of the mixture's."""
 
 
 def _centred(signal: Tensor) -> Tensor:
@@ -55,25 +63,58 @@ def _magnitudes(signal: Tensor) -> Tensor:
     return ((spectrum.real.square() + spectrum.imag.square()) / 768 + 1e-10).sqrt()
 
 
-def frequency_weight(epoch: int) -> float:
+def frequency_weight(epoch: Tensor) -> Tensor:
     """Dolphin's λ, for an epoch counted from 0: 0.4 for 80 epochs, then 0.8 times as much every five."""
-    return 0.4 * 0.8 ** max(0, 1 + (epoch - 80) // 5)
+    return 0.4 * 0.8 ** (1 + (epoch - 80) // 5).clamp(min=0)
 
 
-def reconstruction(kind: str, estimate: Tensor, target: Tensor, auxiliary: list[Tensor], epoch: int) -> Tensor:
-    """The batch's loss. Items with a silent target have no SNR, and are left out.
+def speaks(target: Tensor) -> Tensor:
+    """For each item, whether its target makes any sound."""
+    return _energy(_centred(target)) > _EPSILON
 
-    `snr` also leaves out items already at 30 dB, unless all are. `dolphin` puts its frequency term on the
-    `auxiliary` estimates, or on the estimate itself for a model that has none.
+
+def mean_where(values: Tensor, counted: Tensor) -> Tensor:
+    """The mean of the `counted` values, or 0 if there are none, without a shape that depends on them."""
+    return (values * counted).sum() / counted.sum().clamp(min=1)
+
+
+def reference_mixture(batch: Batch) -> Tensor:
+    """The mixture at the first microphone, where the target is taken."""
+    return batch["mixture"] if batch["mixture"].dim() == 2 else batch["mixture"][:, 0]
+
+
+def power_ratio(estimate: Tensor, mixture: Tensor) -> Tensor:
+    """The power of each estimate, as a share of its mixture's."""
+    return _energy(estimate) / (_energy(mixture) + _EPSILON)
+
+
+def si_snr(outputs: Outputs, batch: Batch) -> Tensor:
+    """−SI-SNR. Items with a silent target have none, and are left out."""
+    return mean_where(negative_si_snr(outputs.estimate, batch["target"]), speaks(batch["target"]))
+
+
+def snr(outputs: Outputs, batch: Batch) -> Tensor:
+    """−SNR. Silent targets are left out, and so are items already at 30 dB, unless all are."""
+    each, counted = negative_snr(outputs.estimate, batch["target"]), speaks(batch["target"])
+    hard = counted & (each > -_GOOD_ENOUGH_DB)
+    return mean_where(each, torch.where(hard.any(), hard, counted))
+
+
+def dolphin(outputs: Outputs, batch: Batch) -> Tensor:
+    """Dolphin's (1 − λ) ℓ_t + λ ℓ_f, with ℓ_f on the auxiliary estimates if the model has any."""
+    estimate, target = outputs.estimate, batch["target"]
+    estimates = [estimate] if outputs.auxiliary is None else outputs.auxiliary.unbind()
+    spectral = torch.stack([dolphin_frequency(each, target) for each in estimates]).mean(0)
+    each = torch.lerp(dolphin_time(estimate, target), spectral, frequency_weight(batch["epoch"]))
+    return mean_where(each, speaks(target))
+
+
+def snr_with_silence(outputs: Outputs, batch: Batch) -> Tensor:
+    """−SNR where the target speaks, and 10 log₁₀(1 + 10 ‖estimate‖² / ‖mixture‖²) where it is silent.
+
+    SNR ties the output to the target's level, so turning everything down gains nothing. The second term is 0 for
+    silence. The 1 in it keeps a silent item from outweighing the others as it gets quieter, which would teach muting.
     """
-    counted = _energy(_centred(target)) > _EPSILON
-    if kind == "si_snr":
-        each = negative_si_snr(estimate, target)
-    elif kind == "snr":
-        each = negative_snr(estimate, target)
-        hard = counted & (each > -_GOOD_ENOUGH_DB)
-        counted = torch.where(hard.any(), hard, counted)
-    else:
-        spectral = torch.stack([dolphin_frequency(one, target) for one in auxiliary or [estimate]]).mean(0)
-        each = torch.lerp(dolphin_time(estimate, target), spectral, frequency_weight(epoch))
-    return (each * counted).sum() / counted.sum().clamp(min=1)
+    estimate, target = outputs.estimate, batch["target"]
+    leak = 10 * torch.log10(1 + power_ratio(estimate, reference_mixture(batch)) / _USUAL_ERROR)
+    return torch.where(speaks(target), negative_snr(estimate, target), leak).mean()

@@ -1,40 +1,46 @@
 """What the trainer needs to know about a task."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
-from torch.utils.data import default_collate
 
 from realssa.datasets import Dataset, Example
 
 Batch = dict[str, Any]
-Cut = Callable[[Example, np.random.Generator | None], dict[str, Any]]
+"""Tensors with a row for each crop, and `epoch`, a scalar tensor that counts from 0."""
+Cut = Callable[[Example, int, np.random.Generator | None], dict[str, Any]]
+"""So many frames of an example, as arrays: a random crop, or without a generator the middle, unaugmented."""
+Pause = Callable[[float], AbstractContextManager[None]]
+"""Stops the clock of a timed budget for a block, and takes so many seconds more off it."""
 
 
 class Objective(nn.Module):
-    """Holds every module that is trained, and says how examples become batches and batches become losses.
+    """Holds every module that is trained, and says how examples become items and batches become losses.
 
-    `cut` makes one item from an example: a random crop, or the validation form if it is given no generator.
-    It and `collate` run in the loader's processes, so they are picklable and hold no network.
+    `cut` runs in the loader's processes, so it is picklable and holds no network.
     """
 
     cut: Cut
-    collate: Callable[[list[dict[str, Any]]], Batch] = staticmethod(default_collate)
 
     def check(self, data: Dataset) -> None:
         """Refuse data that this objective cannot use, before anything is written."""
 
-    def losses(self, batch: Batch, epoch: int) -> dict[str, Tensor]:
-        """Scalars to log. The one named `loss` is minimised."""
+    def complete(self, batch: Batch, pause: Pause) -> Batch:
+        """Add to a loaded batch what only the process with the networks can."""
+        return batch
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """Scalars to log, of which `loss` is minimised. Shapes never vary, and nothing waits for the device."""
         raise NotImplementedError
 
     def validate(self, batch: Batch) -> dict[str, Tensor]:
-        """Scalars for a batch of one validation item. The lowest mean `loss` selects the checkpoint."""
-        raise NotImplementedError
+        """A scalar for the batch, or a value for each item that has one. The lowest `loss` selects the checkpoint."""
+        return self.losses(batch)
 
-    def save(self, path: Path) -> None:
-        """Write the product of training, atomically."""
+    def save(self, path: Path, seen: str) -> None:
+        """Write the product of training atomically, with the digests of what it has `seen`."""
         raise NotImplementedError

@@ -1,35 +1,40 @@
-"""From what the user asked for to a checked job. Every refusal happens here, before anything is written."""
+"""From what the user asked for to a checked plan. Every refusal happens here, before anything is written."""
 
-import hashlib
-import importlib
-import inspect
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import tomlkit
 import torch
 
 from realssa import models
 from realssa.datasets import Dataset, load
+from realssa.datasets.overlap import Digests, trained_on
 from realssa.errors import RealssaError
-from realssa.models.released import assign, read_released, renamed
-from realssa.storage.settings import validated
-from realssa.terminal import console
+from realssa.provenance import code_digests
+from realssa.storage.settings import overridden, validated
 from realssa.training import lipcoder
 from realssa.training.budget import Budget
-from realssa.training.devices import Devices, choose_devices
-from realssa.training.lip_features import weights_digest
+from realssa.training.crops import ExampleStream
+from realssa.training.devices import Devices, choose_devices, training_devices
+from realssa.training.lip_features import has_passing_lips, weights_digest
+from realssa.training.logs import require_loggers
 from realssa.training.objective import Objective
-from realssa.training.recipe import TrainingRecipe
+from realssa.training.optimising import Optimisation
+from realssa.training.recipe import Hook, TrainingRecipe
 from realssa.training.runs import Identity
 from realssa.training.separation import Separation
+from realssa.training.team import process_left_as_found, seed_everything
 
 DEMO_BUDGET = Budget(seconds=60)
+_FRESH_SAMPLE = 64
+_RECORDED_BY_THE_RUN = ("batch_size", "trial_batch_size", "devices", "threads", "loaders", "loggers", "changed_code")
 
 
 @dataclass(frozen=True)
-class Request:
+class TrainingRequest:
     """The options of `realssa train`. `overrides` holds recipe keys, and the model's as `model.KEY`."""
 
     model: str
@@ -39,94 +44,176 @@ class Request:
     overrides: Mapping[str, Any] = field(default_factory=dict)
     seed: int = 0
     device: str = "auto"
+    init: str | None = None
+    scenes: tuple[str, ...] = ()
 
 
-class Plan(NamedTuple):
+class TrainingPlan(NamedTuple):
+    """A run that is ready to start. `changed` are the recipe's keys that the request set; `notes` are for the user."""
+
+    request: TrainingRequest
     identity: Identity
-    objective: Objective
-    train: Dataset
-    val: Dataset | None
     recipe: TrainingRecipe
+    changed: frozenset[str]
     budget: Budget
     devices: Devices
+    train: Dataset
+    val: Dataset | None
+    objective: Objective
+    factory: Any
+    hooks: dict[str, Hook]
+    start: models.Start | None
+    notes: list[str]
+
+    def seen(self) -> Digests:
+        """The clips and speakers that the weights will have been trained on, with those of `--init`."""
+        own = trained_on(self.train)
+        return own | Digests.from_text(self.start.seen) if self.start and self.start.seen else own
+
+    def options(self) -> list[str]:
+        """The request as words for the command line, without the data, the budget and any folder."""
+        request, identity = self.request, self.identity
+        words = ["--model", _bare(request.model), "--seed", str(request.seed), "--device", self.devices.kind]
+        if lips := identity.settings.get("lip_encoder") or request.lip_encoder:
+            words += ["--lip-encoder", lips]
+        words += [word for scene in identity.scenes for word in ("--scene", scene)]
+        words += ["--init", _bare(request.init)] if request.init else []
+        settings = tomlkit.inline_table()
+        for key, value in request.overrides.items():
+            if key.removeprefix("training.") not in _RECORDED_BY_THE_RUN:
+                settings[key] = _bare(value) if key.endswith(("lip_weights", "teacher")) else value
+        return words + [f"--set={key}={settings.item(key).as_string()}" for key in settings]
 
 
 class NothingToTrain(RealssaError):
+    """The `model` has no trainable weights."""
+
     def __init__(self, model: Any) -> None:
         super().__init__(f"{model.blueprint.name} has no weights to train. `realssa bench` scores it as it is.")
         self.model = model
 
 
-def plan(request: Request) -> Plan:
-    name = models.canonical(request.model)
-    pretraining = name == lipcoder.NAME
-    defaults = lipcoder.RECIPE if pretraining else {} if models.is_users(name) else models.entry(name).training
-    changes, settings = _routed(name, request.overrides)
-    recipe = validated(TrainingRecipe, defaults | changes, f"{name}'s training settings")
-    devices = choose_devices(request.device, recipe.devices)
-    train, val = _splits(request.data, recipe)
-    budget = _budget(request.budget, train, devices)
-    if recipe.contrastive and not train.has_near:
-        console.print(f"The contrastive loss is off: {request.data} has no near talkers' audio for its negatives.")
-        recipe = recipe.model_copy(update={"contrastive": 0.0})
-    torch.manual_seed(request.seed)
-    known: dict[str, Any] = {"settings": settings}
-    objective: Objective
-    if pretraining:
-        settings |= {"encoder": models.canonical(request.lip_encoder)} if request.lip_encoder else {}
-        objective = lipcoder.objective(settings, recipe)
-    else:
-        objective, known = _separation(name, settings, request.lip_encoder, recipe, train)
-    for data in filter(None, (train, val)):
-        objective.check(data)
+def plan_training(request: TrainingRequest) -> TrainingPlan:
+    """Check the request, and build the model with its first weights. Nothing is written or printed."""
+    with process_left_as_found():
+        pretraining = models.canonical(request.model) == lipcoder.NAME
+        described = None if pretraining else models.describe(request.model)
+        name = described.name if described else lipcoder.NAME
+        changes, settings = _routed(request, described)
+        table = overridden(described.training if described else lipcoder.RECIPE, changes)
+        recipe = validated(TrainingRecipe, table, f"{name}'s training settings")
+        changed = frozenset(key.partition(".")[0] for key in changes)
+        kind = choose_devices(request.device).kind
+        _refuse_unused(recipe, changed, kind, pretraining)
+        train, val, fingerprint, scenes = _splits(request, recipe)
+        budget = _budget(request.budget, train, kind)
+        notes: list[str] = []
+        recipe = _with_batch(recipe, changed, bool(budget.seconds) and kind == "cpu", notes)
+        recipe = recipe if pretraining else _fitted_to(train, recipe, changed, notes)
+        devices = training_devices(request.device, recipe.devices, recipe.batch_size)
+        hooks = recipe.hooks(described.folder if described else None)
+
+        seed_everything(request.seed, torch.device("cpu"))
+        if described:
+            model, start = _model(described, settings, request.init, recipe, train, notes)
+            objective: Objective = Separation(model, recipe, hooks, _most_near(train) if recipe.contrastive else 0)
+        else:
+            objective = model = _lip_pretraining(settings, recipe, notes)
+            start = models.start_from(model, request.init) if request.init else None
+        if changed & {"optimizer_args", "scheduler_args"} or ":" in recipe.optimizer + recipe.scheduler:
+            Optimisation(objective.parameters(), recipe, hooks)  # refuses their arguments now
+        for data in filter(None, (train, val)):
+            objective.check(data)
+
+    encoder = models.lip_encoder_of(model)
     identity = Identity(
         model=name,
-        recipe=recipe.model_dump(exclude={"loaders", "threads"}) | {"devices": devices.size},
-        data=train.fingerprint,
+        architecture=model.blueprint.architecture,
+        settings=model.blueprint.settings,
+        recipe=recipe.shaping,
+        data=fingerprint,
+        scenes=scenes,
         seed=request.seed,
         budget=str(budget),
-        **known,
+        init=start.sha256 if start else None,
+        frozen_lips=weights_digest(encoder) if encoder and encoder.frozen else None,
+        code=_code(model, hooks, recipe),
     )
-    return Plan(
-        Identity.model_validate_json(identity.model_dump_json()), objective, train, val, recipe, budget, devices
+    identity = Identity.model_validate_json(identity.model_dump_json())
+    factory = described.factory if described else type(model)
+    return TrainingPlan(
+        request, identity, recipe, changed, budget, devices, train, val, objective, factory, hooks, start, notes
     )
 
 
-def _routed(name: str, overrides: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def _bare(name: Any) -> str:
+    """A file or folder without the path to it."""
+    is_local = "://" not in str(name) and Path(str(name)).expanduser().exists()
+    return Path(str(name)).expanduser().resolve().name if is_local else str(name)
+
+
+def _routed(request: TrainingRequest, described: models.ModelDescription | None) -> tuple[dict[str, Any], ...]:
     """The recipe's overrides and the model's. `model.` may be left out where the key is plainly the model's."""
-    recipe, settings = {}, {}
-    for key, value in overrides.items():
-        if key.startswith("model.") or (key not in TrainingRecipe.model_fields and _is_setting(name, key)):
-            settings[key.removeprefix("model.")] = value
-        else:
-            recipe[key.removeprefix("training.")] = value
+    own = {name.lower() for name in described.setting_names} | {"microphones"} if described else set()
+    recipe: dict[str, Any] = {}
+    settings: dict[str, Any] = {}
+    for key, value in request.overrides.items():
+        is_models = key.startswith("model.") or (key in own and key not in TrainingRecipe.model_fields)
+        table, short = (settings, key.removeprefix("model.")) if is_models else (recipe, key.removeprefix("training."))
+        if table.setdefault(short, value) != value:
+            raise RealssaError(f"--set gives {short} twice, as {table[short]!r} and {value!r}. Keep one.")
+    if request.lip_encoder:
+        key, lips = "lip_encoder" if described else "encoder", models.canonical(request.lip_encoder)
+        if models.canonical(settings.setdefault(key, lips)) != lips:
+            raise RealssaError(f"--lip-encoder is {lips}, and --set makes it {settings[key]}. Keep one.")
     return recipe, settings
 
 
-def _is_setting(name: str, key: str) -> bool:
-    return name in models.names() and key in models.create(name, lip_encoder="small").blueprint.settings
+def _refuse_unused(recipe: TrainingRecipe, changed: frozenset[str], kind: str, pretraining: bool) -> None:
+    """A setting that was typed, and would do nothing."""
+    ours = recipe.scheduler == "halve_on_plateau"
+    reasons = {
+        "halve_patience": None if ours else "with a scheduler of your own",
+        "scheduler_interval": "without a scheduler of your own" if ours else None,
+        "trial_batch_size": "beside batch_size" if "batch_size" in changed else None,
+    } | dict.fromkeys(lipcoder.NOT_USED if pretraining else (), f"in training {lipcoder.NAME}")
+    for key in sorted(changed & reasons.keys()):
+        if reasons[key]:
+            raise RealssaError(f"{key} does nothing {reasons[key]}. Leave it out.")
+    if recipe.speedup == "graphs" and kind == "cpu":
+        raise RealssaError("speedup=graphs needs a GPU. Leave it out.")
+    if "lr" in recipe.optimizer_args:
+        raise RealssaError("optimizer_args.lr is the setting learning_rate. Give it under that name.")
+    require_loggers(recipe.loggers)
 
 
-def _splits(path: Path, recipe: TrainingRecipe) -> tuple[Dataset, Dataset | None]:
-    whole = load(path)
+def _splits(request: TrainingRequest, recipe: TrainingRecipe) -> tuple[Dataset, Dataset | None, str, tuple[str, ...]]:
+    """The train and val items of the chosen scenes, the whole set's fingerprint, and the scenes' own names."""
+    whole = load(request.data)
     if not whole.trainable or "train" not in whole.splits:
         why = "has no train split" if whole.has_reference else "holds real recordings, which have no clean target"
         raise RealssaError(
-            f"{path} {why}, so it is only for testing. Train on another set, "
+            f"{request.data} {why}, so it is only for testing. Train on another set, "
             "and score on this one with `realssa bench --checkpoint`."
         )
-    train = load(path, "train")
-    if recipe.mixing == "fresh":
-        _ = train.fresh(0, 1)[0].mixture  # refuses now if the set has no recipes, or its corpora are gone
-    return train, load(path, "val") if "val" in whole.splits else None
+    train, val = load(request.data, "train"), load(request.data, "val") if "val" in whole.splits else None
+    fingerprint = train.fingerprint
+    scenes: tuple[str, ...] = ()
+    if request.scenes:
+        train = train.of_scenes(request.scenes)
+        scenes = tuple(sorted(train.table["scene"].unique()))
+        val = val[val.table["scene"].isin(scenes)] if val else None
+    if recipe.mixing == "fresh":  # refuses now if the set has no recipes, or its corpora are gone
+        ExampleStream(train, 0, fresh=True)[0][0].cropped("mixture", 0, 1)
+    return train, val or None, fingerprint, scenes
 
 
-def _budget(text: str | None, data: Dataset, devices: Devices) -> Budget:
+def _budget(text: str | None, data: Dataset, kind: str) -> Budget:
     if text is not None:
         return Budget.parse(text)
     if data.demo:
         return DEMO_BUDGET
-    if devices.kind == "cpu":
+    if kind == "cpu":
         raise RealssaError(
             "Without a GPU, the paper's schedule would take months. Give a --budget, such as 10m, 8h or 2000steps; "
             "`--budget full` runs the schedule anyway."
@@ -134,41 +221,91 @@ def _budget(text: str | None, data: Dataset, devices: Devices) -> Budget:
     return Budget()
 
 
-def _separation(
-    name: str, settings: dict[str, Any], lip_encoder: str | None, recipe: TrainingRecipe, data: Dataset
-) -> tuple[Separation, dict[str, Any]]:
-    """The objective, and what it adds to the run's identity."""
-    users = models.is_users(name)
-    if not users:
-        usual = "small" if data.drawn_mouths and not recipe.lip_weights else None
-        settings = settings | {"lip_encoder": lip_encoder or settings.get("lip_encoder") or usual}
-    model = models.create(name, **settings)
+def _with_batch(recipe: TrainingRecipe, changed: frozenset[str], is_trial: bool, notes: list[str]) -> TrainingRecipe:
+    if not is_trial or "batch_size" in changed or recipe.trial_batch_size >= recipe.batch_size:
+        return recipe
+    notes.append(
+        f"A timed run on a CPU takes batches of {recipe.trial_batch_size}, to have enough steps. "
+        f"`--set batch_size={recipe.batch_size}` gives the recipe's."
+    )
+    return recipe.model_copy(update={"batch_size": recipe.trial_batch_size})
+
+
+def _fitted_to(data: Dataset, recipe: TrainingRecipe, changed: frozenset[str], notes: list[str]) -> TrainingRecipe:
+    """The recipe as this data set allows it. What was typed is kept or refused."""
+    update: dict[str, Any] = {}
+    if recipe.contrastive and not data.has_near:
+        lack = f"{data.name} has no near talkers' audio for the negatives of the contrastive loss"
+        if "contrastive" in changed:
+            raise RealssaError(f"{lack}. Leave out the setting contrastive.")
+        notes.append(f"{lack}, so that is off.")
+        update["contrastive"] = 0.0
+    stored_silence = "target_absent" in data.table and data.table["target_absent"].any()
+    is_silent_at_times = stored_silence or (recipe.mixing == "fresh" and data.may_be_absent)
+    if is_silent_at_times and "loss" not in changed and ":" not in recipe.loss:
+        notes.append(f"Some targets of {data.name} are silent, so the loss is snr_with_silence.")
+        update["loss"] = "snr_with_silence"
+    fresh = data.fresh(0, _FRESH_SAMPLE) if recipe.mixing == "fresh" else ()
+    if recipe.cache_lips and (recipe.transform or any(map(has_passing_lips, fresh))):
+        if "cache_lips" in changed:
+            raise RealssaError("Lips that may change with each crop cannot be cached. Leave out cache_lips.")
+        update["cache_lips"] = False
+    return recipe.model_copy(update=update)
+
+
+def _most_near(data: Dataset) -> int:
+    """The rows that a crop's near talkers are padded to."""
+    if data.most_near is not None:
+        return data.most_near
+    return int(data.table["n_near"].max()) if "n_near" in data.table else len(data[0].near)
+
+
+def _model(
+    described: models.ModelDescription,
+    settings: dict[str, Any],
+    init: str | None,
+    recipe: TrainingRecipe,
+    data: Dataset,
+    notes: list[str],
+) -> tuple[Any, models.Start | None]:
+    if described.lip_encoder and data.drawn_mouths and not recipe.lip_weights:
+        settings = {"lip_encoder": "small"} | settings
+    model = models.create(described, **settings)
+    start = models.start_from(model, init) if init else None
+    models.prepare_lips(model, recipe.lip_weights, loaded=bool(start and start.has_lips))
     if not any(parameter.requires_grad for parameter in model.parameters()):
         raise NothingToTrain(model)
-    frozen = not users and _load_lips(model.lip_encoder, recipe.lip_weights)
-    return Separation(model, recipe, frozen), {
-        "settings": model.blueprint.settings,
-        "frozen_lips": weights_digest(model.lip_encoder) if frozen else None,
-        "source": source_digest(model) if users else None,
-    }
+    heard = models.microphones_of(model)
+    if heard > 1 and heard != data.microphones:
+        raise RealssaError(
+            f"{described.name} is set to hear {heard} microphones, and {data.name} has {data.microphones}. "
+            f"Use --set microphones={data.microphones}, or a set from `realssa generate --mics {heard}`."
+        )
+    if heard < data.microphones:
+        notes.append(
+            f"{described.name} hears only the first microphone. For all, --set microphones={data.microphones}."
+        )
+    return model, start
 
 
-def _load_lips(encoder: Any, weights: str | None) -> bool:
-    """Whether the encoder now has pretrained weights. One that has none is trained with the separator."""
-    if weights:
-        path = models.checkpoint_file(weights, "lip_weights")
-        assign(encoder, renamed(read_released(path), "lip_encoder.", []), path)
-    elif encoder.has_pretrained:
-        encoder.load_pretrained()
-    return bool(weights or encoder.has_pretrained)
+def _lip_pretraining(settings: dict[str, Any], recipe: TrainingRecipe, notes: list[str]) -> lipcoder.LipPretraining:
+    checked = validated(lipcoder.PretrainingSettings, settings, lipcoder.NAME)
+    if checked.teacher is None:
+        notes.append("Distilling from the voice's spectrum. For a teacher such as AV-HuBERT, --set model.teacher=DIR.")
+    return lipcoder.LipPretraining(checked, recipe)
+
+
+def _code(model: Any, hooks: Mapping[str, Hook], recipe: TrainingRecipe) -> dict[str, str]:
+    """Digests of the model's code, the hooks', the trainer's, and for fresh mixtures the renderer's."""
+    named = [sys.modules[hook.reference.partition(":")[0].strip()] for hook in hooks.values()]
+    roots = [sys.modules["realssa.training"], *named, *(hook.function for hook in hooks.values())]
+    digests = models.code_digests(model) | code_digests(*roots, within=("training",))
+    if recipe.mixing == "fresh":
+        digests |= code_digests(
+            sys.modules["realssa.datasets.simulated"], within=("datasets", "simulation", "acoustics")
+        )
+    return digests
 
 
 def source_digest(model: Any) -> str:
-    """Of the files that define a user's factory and layers, so that an edited model is a new run."""
-    homes = {inspect.getmodule(type(layer)) for layer in model.modules()}
-    homes.add(importlib.import_module(model.blueprint.name.partition(":")[0]))
-    digest = hashlib.sha256()
-    for home in sorted(filter(None, homes), key=lambda module: module.__name__):
-        if home.__name__.partition(".")[0] not in ("torch", "realssa") and (file := getattr(home, "__file__", None)):
-            digest.update(Path(file).read_bytes())
-    return digest.hexdigest()[:16]
+    return str(models.code_digests(model))

@@ -1,10 +1,9 @@
 """The objective of every extractor: reconstruct the target, and optionally keep its voice apart from the others."""
 
-import traceback
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,136 +12,141 @@ from torch import Tensor, nn
 from realssa import models
 from realssa.datasets import Example
 from realssa.errors import RealssaError
-from realssa.models.acceleration import Accelerated, accelerate
-from realssa.models.lips import CROP_PX
+from realssa.models import Outputs
+from realssa.models.layers import full_precision
+from realssa.plugins import users_code
+from realssa.training import losses
 from realssa.training.contrastive import SpeakerContrast, temperature
-from realssa.training.crops import augment, cut_audio, cut_frames, spoken_window
+from realssa.training.crops import augment, cut_frames, cut_stems, spoken_window
 from realssa.training.lip_features import LipCache
-from realssa.training.losses import negative_si_snr, reconstruction
-from realssa.training.objective import Batch, Objective
-from realssa.training.recipe import TrainingRecipe
-from realssa.units import MOUTH_PX, SAMPLES_PER_FRAME, first_microphone
+from realssa.training.objective import Batch, Objective, Pause
+from realssa.training.recipe import Hook, TrainingRecipe
+
+_VALIDATED_BY_SI_SNR = ("si_snr", "snr", "dolphin")
+"""As in the papers that use these losses. Any other loss also validates."""
 
 
 @dataclass(frozen=True)
 class SeparationCut:
-    """A crop of sound with its lips; for validation, the whole clip. `whole_frames` keeps them 96 pixels wide."""
+    """`mixture`, `target`, and `mouth` or cached `lips`. Training crops have `near` too, if `most_near` is given."""
 
     recipe: TrainingRecipe
+    microphones: int = 1
+    most_near: int | None = None
     cache: LipCache | None = None
-    whole_frames: bool = False
+    transform: Hook | None = None
 
-    def __call__(self, example: Example, rng: np.random.Generator | None) -> dict[str, Any]:
-        target = first_microphone(example.target)
-        signals = {"mixture": first_microphone(example.mixture), "target": target}
-        start, length, gain = 0, -(-len(target) // SAMPLES_PER_FRAME), 1.0
-        if rng is not None:
-            length = self.recipe.crop_frames
-            start = spoken_window(target, length, rng)
-            gain = 10 ** (float(rng.uniform(-1, 1)) * self.recipe.gain_db / 20)
-            if self.recipe.contrastive:
-                signals["near"] = first_microphone(example.near, 2)
-        item: dict[str, Any] = {name: cut_audio(signal, start, length) * gain for name, signal in signals.items()}
-        if "near" in item:
-            item["near"] = item["near"][item["near"].any(axis=1)]
-        return item | self._lips(example, start, length, rng if self.recipe.augment else None)
+    def __call__(self, example: Example, frames: int, rng: np.random.Generator | None) -> dict[str, Any]:
+        start = spoken_window(example.voice, frames, rng)
+        with_near = rng is not None and self.most_near is not None
+        item: dict[str, Any] = cut_stems(
+            example, ["mixture", "target", *(["near"] if with_near else [])], start, frames
+        )
+        item["mixture"] = models.heard(item["mixture"], self.microphones)
+        if rng is None:
+            return item | self._lips(example, start, frames, None)
+        if self.most_near is not None:
+            talkers = item["near"][: self.most_near]
+            item["near"] = np.pad(talkers, ((0, self.most_near - len(talkers)), (0, 0)))
+        gain = 10 ** (float(rng.uniform(-1, 1)) * self.recipe.gain_db / 20)
+        item = {name: audio * gain for name, audio in item.items()}
+        item |= self._lips(example, start, frames, rng if self.recipe.augment else None)
+        return self._transformed(item, rng) if self.transform else item
 
-    def _lips(self, example: Example, start: int, length: int, rng: np.random.Generator | None) -> dict[str, Any]:
+    def _lips(self, example: Example, start: int, frames: int, rng: np.random.Generator | None) -> dict[str, Any]:
         if self.cache:
-            return {"lips": self.cache.look_up(example, start, length, rng is not None and rng.random() < 0.5)}
-        frames = cut_frames(example.mouth, start, length)
-        if rng is not None:
-            frames = augment(frames, rng)
-            if self.whole_frames:
-                border = ((MOUTH_PX - CROP_PX) // 2,) * 2
-                frames = np.pad(frames, ((0, 0), border, border), "edge")
-        return {"mouth": frames}
+            return self.cache.look_up(example, start, frames, rng is not None and rng.random() < 0.5)
+        mouth = cut_frames(example.mouth, start, frames)
+        return {"mouth": augment(mouth, rng) if rng else mouth}
 
-
-def collate(items: list[dict[str, Any]]) -> Batch:
-    """Stack the items. Near talkers, whose number varies, are listed in one tensor with the item that owns each."""
-    stacked = [name for name in ("mixture", "target", "mouth") if name in items[0]]
-    batch: Batch = {name: torch.from_numpy(np.stack([item[name] for item in items])) for name in stacked}
-    if "near" in items[0]:
-        batch["near"] = torch.from_numpy(np.concatenate([item["near"] for item in items]))
-        batch["owners"] = torch.repeat_interleave(torch.tensor([len(item["near"]) for item in items]))
-    if "lips" in items[0]:
-        batch["lips"] = [item["lips"] for item in items]
-    return batch
+    def _transformed(self, item: dict[str, Any], rng: np.random.Generator) -> dict[str, Any]:
+        """The user's transform may add entries. Those that it was given keep their shapes, and get their types back."""
+        assert self.transform is not None
+        given = {name: (array.shape, array.dtype) for name, array in item.items()}
+        changed = self.transform(item, rng)
+        if not isinstance(changed, Mapping):
+            raise RealssaError(f"{self.transform.title} returned {type(changed).__name__}. It must return the item.")
+        with users_code(f"Reading what {self.transform.reference} returned"):
+            item = {name: np.array(value) for name, value in changed.items()}
+        for name, (shape, dtype) in given.items():
+            if name not in item or item[name].shape != shape:
+                raise RealssaError(f"{self.transform.title} must return the item with its {name}, still {shape}.")
+            item[name] = (item[name].clip(0, 255) if name == "mouth" else item[name]).astype(dtype)
+        return item
 
 
 class Separation(Objective):
-    """With `frozen_lips`, the lip encoder keeps its weights and its batch statistics."""
+    """`most_near` is how many near talkers a crop can have. A frozen lip encoder's features are cached."""
 
-    collate = staticmethod(collate)
+    cut: SeparationCut
 
-    def __init__(self, model: nn.Module, recipe: TrainingRecipe, frozen_lips: bool = False) -> None:
+    def __init__(self, model: nn.Module, recipe: TrainingRecipe, hooks: Mapping[str, Hook], most_near: int = 0) -> None:
         super().__init__()
-        self.model: Any = model
-        self.recipe, self.frozen_lips = recipe, frozen_lips
+        self.model, self.recipe, self._loss = model, recipe, hooks["loss"]
         self.contrast = SpeakerContrast(model) if recipe.contrastive else None
-        if frozen_lips:
-            self.model.lip_encoder.requires_grad_(False)
-        cache = LipCache(model.get_submodule("lip_encoder")) if frozen_lips and recipe.cache_lips else None
-        self.cut = SeparationCut(recipe, cache, whole_frames=not isinstance(model, models.Extractor))
+        encoder, cache = models.lip_encoder_of(model), None
+        if encoder and encoder.frozen and models.takes_features(model) and recipe.cache_lips:
+            cache = LipCache(encoder, recipe.mixing == "fresh")
+        near = most_near if recipe.contrastive else None
+        self.cut = SeparationCut(recipe, models.microphones_of(model), near, cache, hooks.get("transform"))
 
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        if self.frozen_lips:
-            self.model.lip_encoder.eval()
-        return self
+    def complete(self, batch: Batch, pause: Pause) -> Batch:
+        """Encode the lips that the cache lacked, off the clock."""
+        if self.cut.cache is None:
+            return batch
+        if any(misses := batch.pop("miss")):
+            with pause(sum(miss.read_s for miss in misses if miss)):
+                self.cut.cache.fill(batch["lips"], misses, self.model.get_submodule("lip_encoder"))
+        return batch | {"lips": batch["lips"].float()}
 
-    @cached_property
-    def _accelerated(self) -> Accelerated:
-        return accelerate(self.model, compiled=self.recipe.speedup == "compiled")
-
-    def _outputs(self, batch: Batch) -> models.Outputs:
-        mixture, model = batch["mixture"], self.model
-        if not isinstance(model, models.Extractor):
-            return models.Outputs(users_estimate(model, mixture, batch["mouth"]))
-        if "lips" in batch:
-            lips = LipCache.complete(batch["lips"], model.lip_encoder, mixture.device)
-        else:
-            lips = model.lip_encoder(batch["mouth"])
-        plain = mixture.is_cuda and self.recipe.speedup == "none"  # CUDA graphs only on request
-        return (model if plain else self._accelerated).outputs(mixture, lips)
-
-    def losses(self, batch: Batch, epoch: int) -> dict[str, Tensor]:
-        outputs, target, recipe = self._outputs(batch), batch["target"], self.recipe
-        auxiliary = [] if outputs.auxiliary is None else list(outputs.auxiliary.float())
-        estimate = outputs.estimate.float()
-        with torch.autocast(target.device.type, enabled=False):
-            loss = reconstruction(recipe.loss, estimate, target, auxiliary, epoch)
-        losses = {"loss": loss, "si_snri": _improvement(estimate.detach(), batch)}
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """`loss`, `si_snri` in dB, and with the contrastive loss the two terms."""
+        outputs, target = self._outputs(batch), batch["target"]
+        loss = self._reconstruction(outputs, batch)
+        improvement = losses.mean_where(_improvement(outputs.estimate.detach(), batch), losses.speaks(target))
         if self.contrast is None:
-            return losses
-        tau = temperature(epoch, recipe.temperature_epochs)
-        speaker = self.contrast(self.model, outputs, target, batch["near"], batch["owners"], tau)
-        return losses | {"loss": loss + recipe.contrastive * speaker, "reconstruction": loss, "contrastive": speaker}
+            return {"loss": loss, "si_snri": improvement}
+        tau = temperature(batch["epoch"], self.recipe.temperature_epochs)
+        speaker = self.contrast(self.model, outputs, target, batch["near"], tau)
+        total = loss + self.recipe.contrastive * speaker
+        return {"loss": total, "si_snri": improvement, "reconstruction": loss, "contrastive": speaker}
 
     def validate(self, batch: Batch) -> dict[str, Tensor]:
-        estimate = self._outputs(batch).estimate.float()
-        return {"loss": negative_si_snr(estimate, batch["target"]).mean(), "si_snri": _improvement(estimate, batch)}
+        """`loss`, `si_snri` where the target speaks, and `suppression` in dB where it does not."""
+        outputs, speaking = self._outputs(batch), losses.speaks(batch["target"])
+        if self.recipe.loss in _VALIDATED_BY_SI_SNR:
+            loss = losses.negative_si_snr(outputs.estimate, batch["target"])[speaking]
+        else:
+            loss = self._reconstruction(outputs, batch)
+        leaked = losses.power_ratio(outputs.estimate, losses.reference_mixture(batch))[~speaking]
+        improvement = _improvement(outputs.estimate, batch)[speaking]
+        return {"loss": loss, "si_snri": improvement, "suppression": -10 * (leaked + 1e-10).log10()}
 
-    def save(self, path: Path) -> None:
-        models.save(self.model, path)
+    def save(self, path: Path, seen: str) -> None:
+        """The model alone, without what the contrastive loss added to it."""
+        models.save(self.model, path, seen)
+
+    def _outputs(self, batch: Batch) -> Outputs:
+        outputs = models.run(self.model, batch["mixture"], batch["lips" if self.cut.cache else "mouth"])
+        auxiliary = None if outputs.auxiliary is None else outputs.auxiliary.float()
+        return Outputs(outputs.estimate.float(), outputs.encoding, auxiliary)
+
+    def _reconstruction(self, outputs: Outputs, batch: Batch) -> Tensor:
+        with full_precision(outputs.estimate):
+            loss = self._loss(outputs, batch)
+        if not isinstance(loss, Tensor) or loss.numel() != 1 or (torch.is_grad_enabled() and not loss.requires_grad):
+            returned = tuple(loss.shape) if isinstance(loss, Tensor) else type(loss).__name__
+            raise RealssaError(
+                f"{self._loss.title} returned {returned}. "
+                "It must return one number, as a tensor whose gradient reaches the model's weights."
+            )
+        return loss.reshape(())
 
 
 def _improvement(estimate: Tensor, batch: Batch) -> Tensor:
-    return (negative_si_snr(batch["mixture"], batch["target"]) - negative_si_snr(estimate, batch["target"])).mean()
+    before = losses.negative_si_snr(losses.reference_mixture(batch), batch["target"])
+    return before - losses.negative_si_snr(estimate, batch["target"])
 
 
 def users_estimate(model: Any, mixture: Tensor, mouth: Tensor) -> Tensor:
-    """Call a user's model. A failure, or an output of the wrong shape, becomes an error that says where."""
-    name = model.blueprint.name if hasattr(model, "blueprint") else type(model).__name__
-    promise = "forward(mixture[B, L], mouth[B, F, 96, 96] uint8) must return a tensor [B, L]."
-    try:
-        estimate = model(mixture, mouth)
-    except Exception as error:  # the user's code may raise anything
-        frames = traceback.extract_tb(error.__traceback__)
-        place = [frame for frame in frames if not frame.filename.startswith(torch.__path__[0])][-1]
-        raise RealssaError(f"{name} failed at {place.filename}:{place.lineno} with {error!r}. Its {promise}") from error
-    if not isinstance(estimate, Tensor) or estimate.shape != mixture.shape:
-        returned = tuple(estimate.shape) if isinstance(estimate, Tensor) else type(estimate).__name__
-        raise RealssaError(f"{name} returned {returned} for {tuple(mixture.shape)}. Its {promise}")
-    return estimate
+    return models.run(model, mixture, mouth).estimate

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from realssa.datasets import Example
 from realssa.errors import RealssaError
-from realssa.training.crops import cut_audio
+from realssa.training.crops import fitted
 from realssa.units import FRAME_RATE, SAMPLES_PER_FRAME, first_microphone
 
 _SLACK_FRAMES = 2
@@ -21,7 +21,8 @@ class SoundTeacher:
     width = 32
 
     def features(self, example: Example) -> NDArray[np.float32]:
-        frames = cut_audio(first_microphone(example.target), 0, len(example.mouth)).reshape(-1, SAMPLES_PER_FRAME)
+        """Frames × `width`."""
+        frames = fitted(first_microphone(example.target), len(example.mouth)).reshape(-1, SAMPLES_PER_FRAME)
         power = np.abs(np.fft.rfft(frames * np.hanning(SAMPLES_PER_FRAME))) ** 2
         edges = np.geomspace(28, power.shape[1] + 26, self.width + 1)[:-1].astype(int) - 26  # close to the mel scale
         bands = np.add.reduceat(power, edges, axis=1)
@@ -39,12 +40,14 @@ class StoredTeacher:
 
     @classmethod
     def open(cls, folder: Path) -> Self:
+        """The teacher in `folder`, whose first file gives the width."""
         folder = folder.expanduser().absolute()
         if (first := next(folder.rglob("*.npy"), None)) is None:
             raise RealssaError(f"model.teacher: {folder} holds no .npy file. Give the folder of a teacher's features.")
         return cls(folder, _read(first).shape[1])
 
     def features(self, example: Example) -> NDArray[np.float32]:
+        """Frames × `width`."""
         path, stored = self.find(example, len(example.mouth))
         features = np.array(stored, np.float32)
         if not np.isfinite(features).all():

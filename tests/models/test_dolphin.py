@@ -13,7 +13,7 @@ from realssa.benchmark.profiler.macs import count_macs
 from realssa.errors import RealssaError
 from realssa.models.dolphin.attention import SelfAttention
 from realssa.models.dolphin.heat import CausalDiffusion, Diffusion
-from realssa.training.losses import reconstruction
+from realssa.training.losses import dolphin
 from tests.models.golden import error
 
 SMALL = {"lip_encoder": "small", "filters": 16, "channels": 64, "encoder_blocks": 1, "decoder_blocks": 1}
@@ -135,7 +135,7 @@ def test_the_loss_reaches_every_parameter_and_falls(name):
     optimizer, losses = torch.optim.Adam(model.parameters(), 2e-3), []
     for _ in range(8):
         outputs = model.outputs(mixture, lips)
-        losses.append(reconstruction("dolphin", outputs.estimate, mixture, list(outputs.auxiliary), epoch=0))
+        losses.append(dolphin(outputs, {"target": mixture, "epoch": torch.tensor(0.0)}))
         optimizer.zero_grad()
         losses[-1].backward()
         optimizer.step()
