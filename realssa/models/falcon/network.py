@@ -13,6 +13,7 @@ from realssa.models.falcon.release import from_release
 from realssa.models.falcon.settings import FalconSettings
 from realssa.models.layers import (
     STFT,
+    ArrayCues,
     Chain,
     Conv,
     ConvTranspose,
@@ -20,6 +21,7 @@ from realssa.models.layers import (
     SpeakerHead,
     State,
     ToAudioRate,
+    analyse_array,
     complex_product,
     with_magnitude,
 )
@@ -27,7 +29,10 @@ from realssa.models.lips import LipEncoder
 
 
 class Falcon(Extractor):
-    """Without `causal`, the decoder makes frame t from frames t−3 … t−1, as in the release."""
+    """Without `causal`, the decoder makes frame t from frames t−3 … t−1, as in the release.
+
+    With several microphones, the cues of the array join the input of the block, and the mask is on the first.
+    """
 
     Settings = FalconSettings
 
@@ -50,6 +55,10 @@ class Falcon(Extractor):
         nn.init.xavier_uniform_(self.decoder.weight)
         if settings.causal:
             self._start_as_pass_through()
+        self.array = None
+        if settings.microphones > 1:
+            cues = ArrayCues(self.stft, settings.microphones)
+            self.array = Chain(cues, nn.Linear(cues.width, channels))
 
     @torch.no_grad()
     def _start_as_pass_through(self) -> None:
@@ -67,12 +76,15 @@ class Falcon(Extractor):
         self.mask.get_parameter("1.weight").mul_(0.1)
         self.mask.get_parameter("1.bias").copy_(torch.tensor([0.5, 0.0]).repeat_interleave(half))
 
-    def encode(self, audio: Tensor, state: State | None = None) -> Tensor:
-        return self.encoder(with_magnitude(self.stft.analyse(audio, state)), state)
+    def encode(self, audio: Tensor) -> Tensor:
+        return self.encoder(with_magnitude(self.stft.analyse(audio)))
 
     def outputs(self, mixture: Tensor, lips: Tensor, state: State | None = None) -> Outputs:
-        encoding = self.encode(mixture, state)
+        spectra = analyse_array(self.stft, mixture[:, None] if self.array is None else mixture, state)
+        encoding = self.encoder(with_magnitude(spectra[:, 0]), state)
         audio = self.bottleneck(encoding if self.offset is None else encoding + self.offset, state)
+        if self.array is not None:
+            audio = audio + self.array(spectra, state)
         video = self.hold(self.video(lips, state), audio.shape[1], state)
         x = self.block(audio, state) + video[:, :, None]
         for _ in range(self.settings.passes - 1):
@@ -81,7 +93,7 @@ class Falcon(Extractor):
         spectrum = self.decoder(masked, state)
         if not self.causal:
             spectrum = functional.pad(spectrum, (0, 0, 0, 0, 1, 0))
-        return Outputs(self.stft.synthesise(spectrum, mixture.shape[1], state), masked)
+        return Outputs(self.stft.synthesise(spectrum, mixture.shape[-1], state), masked)
 
     def from_released(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return from_release(tensors)

@@ -5,6 +5,7 @@ from realssa.models.layers.axes import AlongBins, AlongTime, DualPath, bins_as_i
 from realssa.models.layers.concatenation import Concatenation
 from realssa.models.layers.convolution import Conv, ConvTranspose, Depthwise, Gain, GroupedLinear, Scale
 from realssa.models.layers.filterbanks import STFT, Filterbank, LearnedFilterbank, complex_product, with_magnitude
+from realssa.models.layers.microphones import ArrayCues, analyse_array
 from realssa.models.layers.norms import BatchNorm, CumulativeNorm, GlobalNorm, GlobalThenCumulativeNorm, LayerNorm, Norm
 from realssa.models.layers.positions import AddPositions, Clock, position_code, rotated, sines_and_cosines
 from realssa.models.layers.precision import full_precision
@@ -25,6 +26,7 @@ __all__ = [
     "AddPositions",
     "AlongBins",
     "AlongTime",
+    "ArrayCues",
     "Attend",
     "BatchNorm",
     "Chain",
@@ -65,6 +67,7 @@ __all__ = [
     "Upsample",
     "WindowedRecurrence",
     "advance_phase",
+    "analyse_array",
     "bins_as_items",
     "complex_product",
     "full_precision",
