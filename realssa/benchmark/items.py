@@ -1,159 +1,114 @@
-"""Scoring one item, in a worker: read it, line its signals up, and measure what no earlier run has saved."""
+"""One item's files or samples → signals that are ready to measure, or the reason why there are none."""
 
-import functools
-import hashlib
-import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import numpy as np
-import threadpoolctl
 
 from realssa.errors import RealssaError
-from realssa.media.audio import audio_blocks, fitted
-from realssa.metrics import Selection, Trial, Unscorable
-from realssa.metrics.trial import at_mixture_level, defect
-from realssa.storage.atomic import write_atomically
+from realssa.media.audio import Channel, audio_blocks, fitted
+from realssa.metrics import Selection, Trial
+from realssa.metrics.measuring import Findings
+from realssa.metrics.remarks import is_far_too_quiet, is_in_other_channel, remarks
+from realssa.metrics.suppression import silent_samples
+from realssa.metrics.trial import LONGEST_MIN, LONGEST_SAMPLES, SILENT, defect, fitted_gain, is_absent, levelled
 from realssa.units import SAMPLE_RATE, Audio
 
-LONGEST_MIN = 20
-LONGEST_SAMPLES = LONGEST_MIN * 60 * SAMPLE_RATE
 TOO_LONG = f"not scored: over {LONGEST_MIN} minutes long, so split it"
+
 Signal = Audio | Path
+Level = Literal["as given", "mixture"] | float
+"""What is done to an estimate first: nothing, the gain that fits it to its mixture, or this gain."""
 
 
 @dataclass(frozen=True)
-class Item:
-    """One item to score. `estimate` is samples, a file, or the reason why the system gave none."""
+class Truth:
+    """What an estimate is compared with."""
 
-    estimate: Signal | str
     reference: Signal | None = None
     mixture: Signal | None = None
     near: Audio | None = None
     enrolment: Audio | None = None
-    level: bool = False  # put the estimate at its level in the mixture
-    skipped: str = ""  # why this item cannot be scored at all, through no fault of the system
 
 
 @dataclass
-class Outcome:
-    """`failures` are the system's fault and count against it; `notes` are not."""
+class LinedUp:
+    """`trial` is None if the item cannot be measured. `heard` is its reference and mixture, as they were read."""
 
-    values: dict[str, Any] = field(default_factory=dict)
-    failures: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    truth_digest: str = ""
-
-
-def score_item(item: Item, metrics: Selection, saved: Path | None) -> Outcome:
-    """Results are kept in the folder `saved`, under the hash of the very samples scored and the metric's version."""
-    trial, outcome = lined_up(item)
-    if trial is None:
-        return outcome
-    key = _digest(*vars(trial).values()) if saved else ""
-    file = saved / key[:2] / f"{key}.json" if saved else None
-    known = _read_saved(file)
-    count = len(known)
-    for family, version in metrics.families.items():
-        entry = f"{family} {version}"
-        try:
-            if entry not in known:
-                known[entry] = _measure(metrics, family, trial)
-        except Unscorable as reason:
-            outcome.notes.append(f"no {family}: {reason}")
-        except (ArithmeticError, ValueError, RuntimeError) as error:
-            if isinstance(error, RealssaError):
-                raise
-            outcome.failures.append(f"{family} failed on the estimate ({error})")
-        else:
-            outcome.values.update(known[entry])
-    if file and len(known) > count:
-        write_atomically(file, json.dumps(known))
-    return outcome
+    findings: Findings = field(default_factory=Findings)
+    trial: Trial | None = None
+    heard: tuple[Audio | None, Audio | None] = (None, None)
 
 
-def lined_up(item: Item) -> tuple[Trial | None, Outcome]:
-    """The item's signals, cut or padded to the reference's length, or None and the reason in the outcome."""
-    if item.skipped:
-        return None, Outcome(notes=[item.skipped])
-    (reference, bad_reference), (mixture, bad_mixture) = _load(item.reference), _load(item.mixture)
-    on_disk = isinstance(item.reference, Path) or isinstance(item.mixture, Path)  # a data set has its own fingerprint
-    outcome = Outcome(truth_digest=_digest(reference, mixture) if on_disk else "")
-    if bad_reference:
-        outcome.notes.append(f"not scored: the reference {bad_reference}")
-        return None, outcome
+def lined_up(estimate: Signal | str, truth: Truth, level: Level, selection: Selection) -> LinedUp:
+    """The signals, cut or padded to the reference's length. An `estimate` that is text says why there is none."""
+    (reference, bad_reference), (mixture, bad_mixture) = _load(truth.reference), _load(truth.mixture)
+    item = LinedUp(heard=(reference, mixture))
+    notes, absent = item.findings.notes, is_absent(reference)
+    if bad_reference and not (absent and mixture is not None and not bad_mixture):
+        notes.append(f"not scored: the reference {bad_reference}")
+        return item
+    if mixture is not None and reference is not None and not bad_mixture:
+        mixture = _fitted_with_note(mixture, len(reference), "mixture", notes)
+        bad_mixture = defect(mixture)
     if bad_mixture:
-        outcome.notes.append(f"no improvements: the mixture {bad_mixture}")
-    estimate, problem = (None, "") if isinstance(item.estimate, str) else _load(item.estimate)
-    if estimate is None:
-        outcome.failures.append(f"the estimate {problem}" if problem else str(item.estimate))
-        return None, outcome
+        notes.append(f"no improvements: the mixture {bad_mixture}")
+        mixture = None
+    samples, problem = (None, "") if isinstance(estimate, str) else _load(estimate)
+    length = next((len(signal) for signal in (reference, mixture, samples) if signal is not None), 0)
+    if length > LONGEST_SAMPLES:
+        notes.append(TOO_LONG)
+        return item
+    item.findings.values["target_absent"] = absent
+    if "suppression" in selection.versions and mixture is not None:
+        item.findings.values["silent_s"] = float(silent_samples(reference, mixture).sum() / SAMPLE_RATE)
 
-    samples = len(next(signal for signal in (reference, mixture, estimate) if signal is not None))
-    if samples > LONGEST_SAMPLES:
-        outcome.notes.append(TOO_LONG)
-        return None, outcome
-    estimate = _fitted_with_note(estimate, samples, "estimate", outcome)
-    if mixture is not None:
-        mixture = _fitted_with_note(mixture, samples, "mixture", outcome)
-        mixture = None if defect(mixture) else mixture
-    if item.level and mixture is not None and not defect(estimate):
-        estimate = at_mixture_level(estimate, mixture)
-    if problem := defect(estimate):
-        outcome.failures.append(f"the estimate {problem}")
-        return None, outcome
-    if np.abs(estimate).max() > 2:
-        outcome.notes.append("the estimate is far above full scale, which lowers DNSMOS, NISQA and SNR")
-    return Trial(estimate, reference, mixture, item.near, item.enrolment), outcome
+    if samples is None or problem not in ("", SILENT):
+        item.findings.failures.append(f"the estimate {problem}" if problem else str(estimate))
+        return item
+    samples = _fitted_with_note(samples, length, "estimate", notes)
+    if isinstance(estimate, Path) and is_in_other_channel(samples, fitted(_read(estimate, "mean"), length), reference):
+        notes.append("the voice is in the second or a later channel, but the first is scored")
+    samples = _at_level(samples, mixture, level, absent)
+    if (problem := defect(samples)) and not (absent and problem == SILENT):
+        item.findings.failures.append(f"the estimate {problem}")
+        return item
+    item.trial = Trial(samples, reference, mixture, truth.near, truth.enrolment)
+    if not absent:
+        notes += remarks(item.trial)
+        if item.findings.values.get("silent_s") and mixture is not None and is_far_too_quiet(samples, mixture):
+            notes.append("the estimate is far below its level in the mixture, which raises suppression")
+    return item
+
+
+def _at_level(estimate: Audio, mixture: Audio | None, level: Level, absent: bool) -> Audio:
+    if defect(estimate):
+        return estimate
+    if not isinstance(level, str):
+        return levelled(estimate, level)
+    if level == "as given" or mixture is None or absent:  # an absent target has no level in the mixture
+        return estimate
+    return levelled(estimate, fitted_gain(estimate, mixture))
 
 
 def _load(signal: Signal | None) -> tuple[Audio | None, str]:
-    """The samples, or what is wrong with them."""
+    """The samples, if they can be read, and what is wrong with them."""
     if signal is None:
         return None, ""
     try:
-        samples = _read(signal) if isinstance(signal, Path) else signal
+        samples = _read(signal, "first") if isinstance(signal, Path) else signal
     except RealssaError as error:
         return None, f"is unreadable ({error})"
-    problem = defect(samples)
-    return (None, problem) if problem else (samples, "")
+    return samples, defect(samples)
 
 
-def _read(path: Path) -> Audio:
-    """The first channel, as far as is needed to see that it is too long."""
-    return np.concatenate([np.zeros(0, np.float32), *audio_blocks(path, "first", (0, LONGEST_MIN * 60 + 1))])
+def _read(path: Path, channel: Channel) -> Audio:
+    """As far as is needed to see that it is too long."""
+    return np.concatenate([np.zeros(0, np.float32), *audio_blocks(path, channel, (0, LONGEST_MIN * 60 + 1))])
 
 
-def _fitted_with_note(signal: Audio, samples: int, name: str, outcome: Outcome) -> Audio:
+def _fitted_with_note(signal: Audio, samples: int, name: str, notes: list[str]) -> Audio:
     if extra := len(signal) - samples:
-        outcome.notes.append(f"the {name} was {'cut' if extra > 0 else 'padded with zeros'} by {abs(extra)} samples")
+        notes.append(f"the {name} was {'cut' if extra > 0 else 'padded with zeros'} by {abs(extra)} samples")
     return fitted(signal, samples)
-
-
-def _measure(metrics: Selection, family: str, trial: Trial) -> dict[str, Any]:
-    with _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
-        values = metrics.measure(family, trial)
-    if not all(isinstance(value, str) or np.isfinite(value) for value in values.values()):
-        raise ArithmeticError("the result is not finite")
-    return values
-
-
-@functools.cache
-def _thread_pools() -> threadpoolctl.ThreadpoolController:
-    """NumPy's BLAS, which the metrics' matrix products use. Looking for it takes milliseconds, so once."""
-    return threadpoolctl.ThreadpoolController()
-
-
-def _digest(*signals: Audio | None) -> str:
-    digest = hashlib.sha256()
-    for signal in signals:
-        digest.update(b"none" if signal is None else repr(signal.shape).encode() + signal.tobytes())
-    return digest.hexdigest()[:32]
-
-
-def _read_saved(file: Path | None) -> dict[str, Any]:
-    try:
-        return json.loads(file.read_bytes()) if file else {}
-    except (FileNotFoundError, ValueError):  # a damaged entry is measured again
-        return {}

@@ -1,8 +1,7 @@
 """Estimates → per-item scores. One scorer serves a model that runs here and files that another system wrote."""
 
 import contextlib
-import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,24 +10,28 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from realssa.benchmark.items import LONGEST_SAMPLES, TOO_LONG, Item, Outcome, lined_up, score_item
-from realssa.errors import RealssaError
-from realssa.metrics import FAMILIES, METRICS, Need, Selection, Trial, choose_metrics
-from realssa.metrics.wer import word_errors
-from realssa.storage.folders import cache_folder
+from realssa.benchmark.items import TOO_LONG, Level, LinedUp, Truth, lined_up
+from realssa.benchmark.journal import Journal
+from realssa.benchmark.rounds import Rounds, batched_families
+from realssa.benchmark.scoresheet import Scoresheet, joined
+from realssa.errors import RealssaError, is_out_of_memory
+from realssa.media.audio import fitted
+from realssa.metrics import METRICS, Metric, Need, Selection, Trial, choose_metrics
+from realssa.metrics.measuring import Findings
+from realssa.metrics.selection import CONDITIONS
+from realssa.metrics.trial import LONGEST_SAMPLES, common_gain, defect, fitted_gain
+from realssa.metrics.wer import recogniser_folder
 from realssa.storage.settings import Strict
 from realssa.terminal import progress
-from realssa.units import Audio, Mouth, first_microphone
-from realssa.workers import parallel_map
+from realssa.units import SAMPLE_RATE, Audio, Mouth, first_microphone
 
 if TYPE_CHECKING:
     from realssa.datasets import Dataset, Example
 
 Separate = Callable[["Example"], Any]
-"""An example → its estimate: samples, an audio file, or None if the example does not apply."""
+"""An example → its estimate: samples, an audio file, why there is none, or None if the example does not apply."""
 
-_ROUND_SAMPLES = 3 * LONGEST_SAMPLES
-_CONDITIONS = ("scene", "target_speaker", "target_clip", "n_near", "n_events", "rt60_s")
+LEVEL_ITEMS = 16
 
 
 class Data(Strict):
@@ -57,18 +60,27 @@ class Scores:
 
     items: pd.DataFrame
     versions: dict[str, str]
+    metrics: dict[str, Metric]
     data: Data
-    level: bool
+    level: Level
     replay: Callable[[int], Excerpt]
+
+    def added_to(self, items: pd.DataFrame, versions: Mapping[str, str], metrics: Mapping[str, Metric]) -> "Scores":
+        """Earlier scores of the same estimates, with these metrics added or renewed."""
+        described = {**metrics, **self.metrics}
+        names = [name for name in dict.fromkeys([*METRICS, *described]) if name in described]
+        return replace(
+            self,
+            items=joined(items, self.items, names),
+            versions={name: self.versions.get(name) or versions[name] for name in names},
+            metrics={name: described[name] for name in names},
+        )
 
 
 def select_for(
     dataset: "Dataset", names: str | Iterable[str] | None = None, asr: str | None = None, device: str = "cpu"
 ) -> Selection:
-    """`names`, else the set's protocol's metrics, else all that can be had; and what the leaderboard needs.
-
-    WER takes seconds an item, so unasked it is computed only for real recordings, which have little else.
-    """
+    """`names`, else the set's protocol's metrics, else all that can be had; and what the leaderboard needs."""
     if not len(dataset):
         raise RealssaError(f"{dataset.name} has no items in the split {dataset.split}. Choose another split.")
     have: set[Need] = {"mixture"}
@@ -76,127 +88,192 @@ def select_for(
         have |= {"reference", "voice", "near"} if dataset.has_near else {"reference", "voice"}
     elif any(example.enrolment is not None for example in dataset):
         have.add("voice")
-    asked = names or dataset.metrics
-    defaults = [name for name in METRICS if name != "wer" or not dataset.has_reference]
-    if (asked or not dataset.has_reference) and any(example.text for example in dataset):
+    if any(_transcript(dataset, index)[0] for index in range(len(dataset))):
         have.add("text")
-    return choose_metrics(asked, ("si_snri", "wrong_speaker") if asked else defaults, have, asr, device)
+    asked = names or dataset.metrics
+    always = ["si_snri", "wrong_speaker", *(["suppression"] if _absent(dataset).any() else [])]
+    selection = choose_metrics(asked, always if asked else METRICS, have, asr, device)
+    if "wer" not in selection.versions:
+        return selection
+    return selection.with_texts([_transcript(dataset, index)[0] for index in range(len(dataset))])
 
 
-def score_dataset(dataset: "Dataset", separate: Separate, metrics: Selection, level: bool = True) -> Scores:
-    """Score `separate(example)` for every example. It runs in this thread, in order; the metrics run in the workers.
+def expected_seconds(dataset: "Dataset", selection: Selection) -> float:
+    """Roughly how long the metrics take for one system, with the present workers and no saved scores."""
+    audio_s, on_cpu = dataset.table["samples"].sum() / SAMPLE_RATE, selection.device == "cpu"
+    costs_s = {name: family.cost * audio_s for name, family in selection.families.items()}
+    if "wer" in costs_s:
+        from realssa.metrics.whisper import has_bfloat16
 
-    With `level`, each estimate is first put at the level that it has in the mixture.
+        weights_gb = sum(file.stat().st_size for file in recogniser_folder(selection.asr).glob("*.safetensors")) / 1e9
+        encoding_s = len(dataset) * (1.3 if has_bfloat16() or not on_cpu else 4)  # always of 30 s
+        costs_s["wer"] = weights_gb * (costs_s["wer"] + encoding_s)
+    batched_s = sum(costs_s.pop(name) for name in batched_families(selection))
+    cores_worth = min(joblib.cpu_count(), 8) if on_cpu else 100
+    return batched_s / cores_worth + sum(costs_s.values()) / joblib.effective_n_jobs(None)
+
+
+class Scorer:
+    """Scores a data set's estimates as they are handed over, in any order.
+
+    With a `journal` file, an interrupted run goes on where it stopped. Its name must tell systems and data apart.
     """
-    table = dataset.table.reset_index(drop=True)
-    about = table[["id", *(column for column in _CONDITIONS if column in table)]].copy()
-    if "near_sir_db" in table:
-        about["sir_db"] = [min(each, default=np.nan) if np.ndim(each) else each for each in table["near_sir_db"]]
-    texts, lengths = [""] * len(table), table["samples"].to_numpy()
-    recordings: list[tuple[str, int] | None] = [None] * len(table)
 
-    def item(index: int) -> Item:
+    def __init__(
+        self, dataset: "Dataset", selection: Selection, level: Level = "mixture", journal: Path | None = None
+    ) -> None:
+        self._dataset, self._selection, self._level = dataset, selection, level
+        with_text = "wer" in selection.versions or not dataset.has_reference
+        transcripts = [_transcript(dataset, index) if with_text else ("", None) for index in range(len(dataset))]
+        self._sheet = Scoresheet(_about(dataset), selection, *zip(*transcripts, strict=True))
+        self._rounds = Rounds(selection, self._record)
+        self._journal = Journal(journal, [dict(selection.versions), level]) if journal else None
+        self._pending = dict.fromkeys(range(len(dataset)))
+        for index in np.flatnonzero(dataset.table["samples"].to_numpy() > LONGEST_SAMPLES).tolist():
+            self._take(index, LinedUp(Findings(notes=[TOO_LONG])))
+        if self._journal:
+            for index, findings in self._journal.finished.items():
+                self._take(index, LinedUp(findings))
+            for index, estimate in self._journal.waiting().items():
+                self._take(index, self._lined_up(dataset[index], estimate, "as given"))
+
+    @property
+    def pending(self) -> list[int]:
+        """The items that still need an estimate."""
+        return list(self._pending)
+
+    def add(self, index: int, example: "Example", estimate: Any) -> Audio | None:
+        """Score `estimate`, which is as `Separate` gives it. Returns the samples as they are scored, if they are."""
+        item = self._lined_up(example, estimate, self._level)
+        if item.trial and self._journal and self._rounds.waits:
+            self._journal.keep(index, item.trial.estimate)
+        self._take(index, item)
+        return item.trial.estimate if item.trial else None
+
+    def skip(self, index: int, reason: str) -> None:
+        """The data are at fault: the item gets a note, and counts against no system."""
+        self._take(index, LinedUp(Findings(notes=[f"not scored: {reason}"])))
+
+    def finish(self, separate: Separate) -> Scores:
+        """Wait for the metrics. `separate` is called only if an item is replayed."""
+        if self._pending:
+            raise ValueError(f"{len(self._pending)} items were neither added nor skipped")
+        self._rounds.finish()
+        if self._journal:
+            self._journal.discard_estimates()
+
+        def replay(index: int) -> Excerpt:
+            example, mouth = self._dataset[index], None
+            with contextlib.suppress(RealssaError):  # files can be scored where no face can be found
+                mouth = example.mouth
+            trial = self._lined_up(example, estimate_of(separate, example), self._level).trial
+            return Excerpt(trial, mouth, example.text)
+
+        data = Data(**{name: getattr(self._dataset, name) for name in Data.model_fields})
+        return Scores(self._sheet.table(), self._sheet.versions, self._selection.metrics, data, self._level, replay)
+
+    def _lined_up(self, example: "Example", estimate: Any, level: Level) -> LinedUp:
+        if estimate is None:
+            return LinedUp(Findings(notes=["not scored: does not apply"]))
+        try:
+            truth = _truth(example, self._dataset, self._selection)
+        except RealssaError as error:
+            return LinedUp(Findings(notes=[f"not scored: {error}"]))
+        return lined_up(_one_channel(estimate), truth, level, self._selection)
+
+    def _take(self, index: int, item: LinedUp) -> None:
+        self._pending.pop(index, None)
+        if item.trial:
+            self._rounds.add(index, item.trial, item.findings, self._sheet.transcribes(index))
+        else:  # not journalled, so that the next run tries again
+            self._sheet.enter(index, item.findings)
+
+    def _record(self, index: int, findings: Findings) -> None:
+        if self._journal:
+            self._journal.finish(index, findings)
+        self._sheet.enter(index, findings)
+
+
+def score_dataset(dataset: "Dataset", separate: Separate, selection: Selection, level: bool = True) -> Scores:
+    """Score `separate(example)` for every example. With `level`, estimates are levelled as a model's are."""
+    scorer = Scorer(dataset, selection, model_level(dataset, separate) if level else "as given")
+    for index in progress(scorer.pending, "Scoring"):
         try:
             example = dataset[index]
-            if "wer" in metrics.versions or not dataset.has_reference:
-                texts[index], recordings[index] = example.text, example.recording
-            if lengths[index] > LONGEST_SAMPLES:
-                return Item("", skipped=TOO_LONG)
-            truth = _truth(example, dataset, metrics)
         except RealssaError as error:
-            return Item("", skipped=f"not scored: {error}")
-        estimate = _estimate(separate, example)
-        if estimate is None:
-            return Item("", skipped="not scored: does not apply")
-        return replace(truth, estimate=estimate, level=level)
-
-    def replay(index: int) -> Excerpt:
-        example, mouth = dataset[index], None
-        with contextlib.suppress(RealssaError):  # files can be scored where no face can be found
-            mouth = example.mouth
-        return Excerpt(lined_up(item(index))[0], mouth, example.text)
-
-    if all(FAMILIES[family].cheap for family in metrics.families):
-        outcomes = [score_item(item(index), metrics, None) for index in progress(range(len(table)), "Scoring")]
-    else:  # in rounds, so that the model and the workers do not compete for the cores, nor estimates fill the memory
-        jobs = joblib.effective_n_jobs(None)
-        outcomes, size = [], max(jobs, min(max(128, 16 * jobs), int(_ROUND_SAMPLES // lengths.mean())))
-        for first in range(0, len(table), size):
-            indices = range(first, min(first + size, len(table)))
-            span = f"{indices.start + 1}-{indices.stop} of {len(table)}"
-            outcomes += score_items([item(index) for index in progress(indices, f"Reading {span}")], metrics, span)
-
-    data = Data(**{name: getattr(dataset, name) for name in Data.model_fields})
-    items, versions = tabulate(about, outcomes, metrics, texts, recordings)
-    return Scores(items, versions, data, level, replay)
-
-
-def score_items(items: Sequence[Item], metrics: Selection, what: str = "") -> list[Outcome]:
-    saved = cache_folder("scores")
-    return list(parallel_map(score_item, ((item, metrics, saved) for item in items), f"Scoring {what}", len(items)))
-
-
-def tabulate(
-    about: pd.DataFrame,
-    outcomes: Sequence[Outcome],
-    metrics: Selection,
-    texts: Sequence[str],
-    recordings: Sequence[tuple[str, int] | None],
-) -> tuple[pd.DataFrame, dict[str, str]]:
-    """The table of `Scores.items`, and the metrics' versions. WER's version also covers the transcripts."""
-    versions = dict(metrics.versions)
-    columns = list(versions)
-    if "wer" in versions:
-        _count_word_errors(outcomes, texts, recordings, metrics.asr)
-        versions["wer"] += f", text {hashlib.sha256(repr(list(texts)).encode()).hexdigest()[:8]}"
-        columns += ["wer_errors", "wer_words"]
-    items = pd.DataFrame([outcome.values for outcome in outcomes], columns=columns, dtype=float).round(6)
-    items.insert(0, "id", about["id"].astype(str))
-    if "wer" in versions:
-        items["hypothesis"] = [outcome.values.get("hypothesis", "") for outcome in outcomes]
-    items["failure"] = ["; ".join(outcome.failures) for outcome in outcomes]
-    items["notes"] = ["; ".join(outcome.notes) for outcome in outcomes]
-    if any(recordings):
-        items["recording"] = [part[0] if part else name for part, name in zip(recordings, items["id"], strict=True)]
-    return items.join(about.drop(columns="id")), versions
-
-
-def _count_word_errors(
-    outcomes: Sequence[Outcome], texts: Sequence[str], recordings: Sequence[tuple[str, int] | None], asr: str
-) -> None:
-    """The parts of a recording share one transcript: they are joined in order, and the first holds the counts."""
-    wholes: dict[str | int, list[tuple[int, int]]] = {}
-    for index, part in enumerate(recordings):
-        wholes.setdefault(part[0] if part else index, []).append((part[1] if part else 0, index))
-    for members in wholes.values():
-        parts = [outcomes[index] for _, index in sorted(members)]
-        if not all("hypothesis" in part.values or part.failures for part in parts):
-            continue  # the data are at fault, and the notes say how
-        text = next((texts[index] for _, index in members if texts[index]), "")
-        errors, words = word_errors(text, " ".join(part.values.get("hypothesis", "") for part in parts), asr)
-        if words:
-            parts[0].values.update(wer=errors / words, wer_errors=errors, wer_words=words)
+            scorer.skip(index, str(error))
         else:
-            parts[0].notes.append("no wer: no words in the transcript")
+            scorer.add(index, example, estimate_of(separate, example))
+    return scorer.finish(separate)
 
 
-def _truth(example: "Example", dataset: "Dataset", metrics: Selection) -> Item:
+def model_level(dataset: "Dataset", separate: Separate) -> Level:
+    """A gain for each item; or where targets may be absent, and that would undo silence, one gain for the model.
+
+    It is fitted on `LEVEL_ITEMS` items whose target talks, spread over the set.
+    """
+    absent = _absent(dataset)
+    if not absent.any():
+        return "mixture"
+    present = np.flatnonzero(~absent & (dataset.table["samples"].to_numpy() <= LONGEST_SAMPLES))
+    gains = []
+    for index in present[:: max(1, len(present) // LEVEL_ITEMS)][:LEVEL_ITEMS].tolist():
+        with contextlib.suppress(RealssaError):  # the item gets its note when it is scored
+            example = dataset[index]
+            estimate, mixture = _one_channel(estimate_of(separate, example)), first_microphone(example.mixture)
+            if isinstance(estimate, np.ndarray) and not defect(estimate := fitted(estimate, len(mixture))):
+                gains.append(fitted_gain(estimate, mixture))
+    return common_gain(gains)
+
+
+def estimate_of(separate: Separate, example: "Example") -> Any:
+    """`separate(example)`, or as text why it failed. A fault of the machine is not the model's, and is raised."""
+    try:
+        return separate(example)
+    except Exception as error:  # a model may raise anything, and one item must not end the run
+        if isinstance(error, OSError) or is_out_of_memory(error):
+            raise
+        return f"the model raised {type(error).__name__}: {' '.join(str(error).split())[:200]}"
+
+
+def _one_channel(estimate: Any) -> Audio | Path | str:
+    if isinstance(estimate, Path | str):
+        return estimate
+    samples = np.array(estimate, dtype=np.float32).squeeze()
+    return samples if samples.ndim == 1 else f"the estimate has the shape {samples.shape}, not one channel"
+
+
+def _absent(dataset: "Dataset") -> np.ndarray:
+    table = dataset.table
+    return table["target_absent"].to_numpy(bool) if "target_absent" in table else np.zeros(len(table), bool)
+
+
+def _transcript(dataset: "Dataset", index: int) -> tuple[str, tuple[str, int] | None]:
+    try:
+        example = dataset[index]
+        return example.text, example.recording
+    except RealssaError:  # the item gets its note when it is scored
+        return "", None
+
+
+def _about(dataset: "Dataset") -> pd.DataFrame:
+    """The items' ids and conditions. Of several near talkers, the loudest and the fastest count."""
+    table = dataset.table.reset_index(drop=True).copy()
+
+    def one_each(column: str, choose: Callable[..., float]) -> Sequence[float]:
+        return [choose(each, default=np.nan) if np.ndim(each) else each for each in table[column]]
+
+    if "near_sir_db" in table:
+        table["sir_db"] = one_each("near_sir_db", min)
+    if "near_speed_m_per_s" in table:
+        table["near_speed_m_per_s"] = one_each("near_speed_m_per_s", max)
+    return table[["id", *(column for column in CONDITIONS if column in table)]]
+
+
+def _truth(example: "Example", dataset: "Dataset", selection: Selection) -> Truth:
     """What the metrics compare with, at the first microphone."""
     mixture = first_microphone(example.mixture)
     if not dataset.has_reference:
-        return Item("", None, mixture, enrolment=example.enrolment)
-    near = first_microphone(example.near, 2) if "wrong_speaker" in metrics.versions else None
-    return Item("", first_microphone(example.target), mixture, near)
-
-
-def _estimate(separate: Separate, example: "Example") -> Audio | Path | str | None:
-    try:
-        output = separate(example)
-        if output is None or isinstance(output, Path | str):
-            return output
-        samples = np.array(output, dtype=np.float32).squeeze()
-    except OSError:
-        raise
-    except Exception as error:  # a model may raise anything, and one item must not end the run
-        return f"the model raised {type(error).__name__}: {' '.join(str(error).split())[:200]}"
-    return samples if samples.ndim == 1 else f"the estimate has the shape {samples.shape}, not one channel"
+        return Truth(None, mixture, enrolment=example.enrolment)
+    near = first_microphone(example.near, 2) if "wrong_speaker" in selection.versions else None
+    return Truth(first_microphone(example.target), mixture, near)

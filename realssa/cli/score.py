@@ -1,3 +1,5 @@
+"""`realssa score`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -16,12 +18,12 @@ def score(
     mixtures: Annotated[Path | None, typer.Option(metavar="DIR", help="Mixtures, for the improvements.")] = None,
     transcripts: Annotated[Path | None, typer.Option(metavar="FILE", help="What is said, for WER.")] = None,
     metrics: Annotated[
-        str | None, typer.Option(metavar="LIST", help="Such as si_snri,pesq,dnsmos. Default: all that apply.")
+        str | None, typer.Option(metavar="LIST", help="Such as pesq,dnsmos,MODULE:NAME. Default: all that apply.")
     ] = None,
     asr: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Whisper model or folder. Default: openai/whisper-small.")
     ] = None,
-    device: Annotated[str, typer.Option(help="Where Whisper runs: cpu, cuda or cuda:N.")] = "cpu",
+    device: Annotated[str, typer.Option(help="Where the metrics' networks run: auto, cpu, cuda or cuda:N.")] = "auto",
     name: Annotated[str | None, typer.Option(help="The system's name in a leaderboard. Default: its folder's.")] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -29,20 +31,20 @@ def score(
     """Score any system's output files, as they are."""
     if out.suffix.lower() != ".csv" or out.is_dir():
         raise RealssaError(f"--out {out} must be a file whose name ends in .csv.")
-    if transcripts and out.exists() and out.samefile(transcripts):
-        raise RealssaError(f"--out {out} would replace the transcripts. Choose another name.")
     if data and (references or mixtures or transcripts):
         raise RealssaError("--data has its own references, mixtures and transcripts. Give it or them, not both.")
     if split and not data:
         raise RealssaError("--split needs --data.")
 
     from realssa.benchmark.files import score_files, score_folders
-    from realssa.benchmark.results import Run, write_result
+    from realssa.benchmark.results import Run, check_replaceable, write_result
     from realssa.benchmark.scoring import select_for
     from realssa.report.plain import print_scores
     from realssa.workers import workers
 
-    if device != "cpu":
+    out = out.with_suffix(".csv")
+    check_replaceable(out)
+    if device not in ("auto", "cpu"):
         from realssa.training.devices import choose_devices
 
         device = str(choose_devices(device).first)
@@ -54,7 +56,7 @@ def score(
             scores = score_files(dataset, estimates, select_for(dataset, metrics, asr, device))
         else:
             scores = score_folders(estimates, references, mixtures, transcripts, metrics, asr, device)
-    result = write_result(out.with_suffix(".csv"), Run(model=name or estimates.resolve().name, kind="files"), scores)
+    result = write_result(out, Run(model=name or estimates.resolve().name, kind="files"), scores)
     print_scores(result)
     if scores.items[list(scores.versions)].isna().to_numpy().all():
         raise RealssaError(f"No item could be scored. The reasons are in {result.path}.")

@@ -1,13 +1,13 @@
 """Which file belongs to which item, when another system has named them in its own way."""
 
 import collections
-import os
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from realssa.errors import RealssaError
+from realssa.storage.listing import files_under
 from realssa.terminal import console
 
 AUDIO_SUFFIX = re.compile(
@@ -56,17 +56,14 @@ def audio_files(folder: Path, option: str) -> list[tuple[str, Path]]:
     """Every audio file in or under `folder`, sorted, with its relative path less the suffix."""
     if not folder.is_dir():
         raise RealssaError(f"{option} {folder} is not a folder.")
-    files = []
-    for parent, subfolders, names in os.walk(folder.absolute(), followlinks=True):
-        subfolders[:] = [each for each in subfolders if not each.startswith((".", "__MACOSX"))]
-        paths = (Path(parent, name) for name in names if not name.startswith("."))
-        files += [path for path in paths if AUDIO_SUFFIX.search(path.name)]
+    files = [Path(name) for name in files_under(folder) if AUDIO_SUFFIX.search(name)]
     if not files:
         raise RealssaError(f"{option} {folder} holds no audio files (.wav, .flac, .mp3, ...).")
-    return sorted((path.relative_to(folder.absolute()).with_suffix("").as_posix(), path) for path in files)
+    return sorted((path.with_suffix("").as_posix(), folder.absolute() / path) for path in files)
 
 
 def one_each(pairs: Iterable[tuple[str, Path]]) -> dict[str, Path]:
+    """The pairs as a mapping. Two files for one name are refused."""
     files: dict[str, Path] = {}
     for name, path in pairs:
         if files.setdefault(name, path) != path:

@@ -1,7 +1,8 @@
-"""Metrics of one estimate: one module per family, a catalogue of their names, and a way to choose among them."""
+"""Metrics of an estimate: one module per family, a catalogue of their names, and ways to choose and run them."""
 
-from realssa.metrics.catalogue import FAMILIES, METRICS, QUICK, Metric, Need
+from realssa.metrics.arrays import score
+from realssa.metrics.catalogue import METRICS, QUICK, Metric, Need
 from realssa.metrics.selection import Selection, choose_metrics
 from realssa.metrics.trial import Trial, Unscorable
 
-__all__ = ["FAMILIES", "METRICS", "QUICK", "Metric", "Need", "Selection", "Trial", "Unscorable", "choose_metrics"]
+__all__ = ["METRICS", "QUICK", "Metric", "Need", "Selection", "Trial", "Unscorable", "choose_metrics", "score"]

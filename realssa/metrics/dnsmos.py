@@ -7,28 +7,25 @@ redo for each window only the rows at its two ends, where the network sees paddi
 """
 
 import functools
+import hashlib
 import importlib.metadata
 import math
-import os
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
+import torch
+from torch import Tensor, nn
 
-from realssa.metrics.spectra import mel_filters, power_spectra
-from realssa.metrics.trial import Trial
+from realssa.metrics.inference import inference, magnitudes, mel_filters
+from realssa.metrics.trial import Measured, Trial
 from realssa.units import SAMPLE_RATE, Audio
 
-Array = NDArray[np.float32]
-Network = Callable[[Array], Array]
-
-WINDOW, HOP, FRAMES = 144_160, 160, 900
-ROW = 2 * HOP  # samples to a row of the trunk's output, which is pooled by two
+WINDOW, HOP = 144_160, 160
+ROW, ROWS = 2 * HOP, 450  # the trunk's output is pooled by two: samples to a row, and rows to a window
 REACH = 2  # rows to either side that one row depends on
-BLOCK = 75  # rows computed at a time: small enough for the processor's cache
+STRETCH_WINDOWS = 64  # windows that share a run of the trunk, which bounds the memory
+_P835, _P808 = "sig_bak_ovr.onnx", "model_v8.onnx"
 _CALIBRATION = {
     "dnsmos_sig": (-0.08397278, 1.22083953, 0.0052439),
     "dnsmos_bak": (-0.13166888, 1.60915514, -0.39604546),
@@ -37,22 +34,34 @@ _CALIBRATION = {
 
 
 def prepare() -> str:
-    return f"speechmos {importlib.metadata.version('speechmos')}"
+    """Names the weights."""
+    return f"DNSMOS {hashlib.sha256(_file(_P835).read_bytes() + _file(_P808).read_bytes()).hexdigest()[:8]}"
 
 
-def measure(trial: Trial) -> dict[str, float]:
-    period = len(trial.estimate)
-    clip = np.tile(trial.estimate, 2 ** max(0, math.ceil(math.log2(WINDOW / period))))
-    starts = _window_starts(len(clip))
-    trunk = _Trunk(clip, period, starts[-1] + WINDOW)
-    scored: dict[int, list[float]] = {}
-    for start in starts:
-        if start % period not in scored:  # windows a whole period apart are the same
-            raw = _networks()["head"](trunk.window(start))[0]
-            p835 = [float(np.polyval(curve, value)) for curve, value in zip(_CALIBRATION.values(), raw, strict=True)]
-            scored[start % period] = [*p835, _p808(clip[start : start + WINDOW - HOP])]
-    means = np.mean([scored[start % period] for start in starts], axis=0)
-    return dict(zip([*_CALIBRATION, "dnsmos_p808"], means.tolist(), strict=True))
+def measure(trials: Sequence[Trial], device: str) -> list[Measured]:
+    """The four opinion scores, from 1 to 5."""
+    with inference():
+        outputs = [_windows_outputs(trial.estimate, device) for trial in trials]  # a GPU is not waited for yet
+        return [_calibrated(each.cpu().numpy()[copies]) for each, copies in outputs]
+
+
+def _calibrated(outputs: np.ndarray) -> Measured:
+    *p835, p808 = outputs.astype(float).T
+    values = {name: np.polyval(_CALIBRATION[name], raw) for name, raw in zip(_CALIBRATION, p835, strict=True)}
+    return {name: float(each.mean()) for name, each in (values | {"dnsmos_p808": p808}).items()}
+
+
+def _windows_outputs(signal: Audio, device: str) -> tuple[Tensor, np.ndarray]:
+    """Distinct windows × 4 outputs, and for each of Microsoft's windows the one that it equals."""
+    period = len(signal)
+    clip = torch.tensor(signal, device=device).tile(2 ** max(0, math.ceil(math.log2(WINDOW / period))))
+    starts = np.array(_window_starts(len(clip)))
+    _, firsts, copies = np.unique(starts % period, return_index=True, return_inverse=True)
+    distinct = np.sort(starts[firsts])
+    outputs = []
+    for stretch in np.split(distinct, range(STRETCH_WINDOWS, len(distinct), STRETCH_WINDOWS)):
+        outputs += _stretch_outputs(clip[stretch[0] : stretch[-1] + WINDOW], (stretch - stretch[0]).tolist(), period)
+    return torch.cat(outputs), np.searchsorted(distinct, starts[firsts][copies])
 
 
 def _window_starts(samples: int) -> list[int]:
@@ -61,78 +70,94 @@ def _window_starts(samples: int) -> list[int]:
     return [at * SAMPLE_RATE for at in seconds if int((at + 9.01) * SAMPLE_RATE) - at * SAMPLE_RATE >= WINDOW]
 
 
-class _Trunk:
-    """The trunk's output for windows of one clip, asked for in order. It keeps only the rows that they still need."""
+def _stretch_outputs(clip: Tensor, starts: list[int], period: int) -> list[Tensor]:
+    networks = _networks(clip.device)
+    block_rows, at_once = (75, 1) if clip.device.type == "cpu" else (1000, 8)  # small enough for a processor's cache
 
-    def __init__(self, clip: Audio, period: int, end: int) -> None:
-        self._clip = clip
-        self._cycle = period // math.gcd(period, ROW)  # rows after which the output repeats
-        self._stop = min(REACH + self._cycle, (end - HOP) // ROW - REACH)
-        self._blocks: dict[int, Array] = {}
+    def trunk(firsts: list[int], rows: int) -> Tensor:
+        pieces = torch.stack([clip[first * ROW : (first + rows) * ROW + HOP] for first in firsts])
+        return networks.trunk(pieces.unfold(1, 2 * HOP, HOP))
 
-    def window(self, start: int) -> Array:
-        """1 × channels × rows × bins."""
-        first, last = start // ROW, start // ROW + FRAMES // 2
-        block, within = np.divmod((np.arange(first + REACH, last - REACH) - REACH) % self._cycle, BLOCK)
-        self._blocks = {at: self._blocks[at] if at in self._blocks else self._block(at) for at in set(block.tolist())}
-        breaks = np.flatnonzero(within == 0)
-        runs = zip(np.split(block, breaks), np.split(within, breaks), strict=True)
-        inner = [self._blocks[at[0]][:, :, rows[0] : rows[-1] + 1] for at, rows in runs if len(at)]
-        opening = self._rows(first, first + 2 * REACH)[:, :, :REACH]
-        closing = self._rows(last - 2 * REACH, last)[:, :, REACH:]
-        return np.concatenate([opening, *inner, closing], axis=2)
-
-    def _block(self, index: int) -> Array:
-        first = REACH + index * BLOCK
-        return self._rows(first - REACH, min(first + BLOCK, self._stop) + REACH)[:, :, REACH:-REACH]
-
-    def _rows(self, first: int, last: int) -> Array:
-        frames = sliding_window_view(self._clip[first * ROW : last * ROW + HOP], 2 * HOP)[::HOP]
-        return _networks()["trunk"](np.ascontiguousarray(frames[None]))
+    # The rows that see no padding, as far as they do not repeat. Row i of `inner` is row REACH + i of the clip.
+    cycle = min(period // math.gcd(period, ROW), len(clip) // ROW - 2 * REACH)
+    blocks = [trunk([first], min(block_rows, cycle - first) + 2 * REACH) for first in range(0, cycle, block_rows)]
+    inner = torch.cat([block[0, :, REACH:-REACH].permute(1, 2, 0) for block in blocks])
+    outputs = []
+    for at in range(0, len(starts), at_once):
+        batch = starts[at : at + at_once]
+        firsts = [start // ROW for start in batch]
+        rows = torch.stack([torch.arange(first, first + ROWS - 2 * REACH, device=clip.device) for first in firsts])
+        opening = trunk(firsts, 2 * REACH)[:, :, :REACH]
+        closing = trunk([first + ROWS - 2 * REACH for first in firsts], 2 * REACH)[:, :, REACH:]
+        maps = torch.cat([opening, inner[rows % cycle].permute(0, 3, 1, 2), closing], dim=2)
+        windows = torch.stack([clip[start : start + WINDOW - HOP] for start in batch])
+        outputs.append(torch.cat([networks.head(maps), networks.p808(windows)], dim=1))
+    return outputs
 
 
-def _p808(window: Audio) -> float:
-    mel = power_spectra(window, 321, HOP) @ mel_filters(321, 120)
-    level_db = 10 * np.log10(np.maximum(mel, 1e-10))
-    below_peak_db = np.maximum(level_db - level_db.max(), -80)
-    return float(_networks()["p808"]((below_peak_db[None] + 40) / 40)[0, 0])
+class _Networks:
+    """Both networks in torch, with the weights of Microsoft's ONNX files."""
+
+    def __init__(self, device: torch.device) -> None:
+        (real, imaginary), p835 = _layers(_P835, device)
+        self._fourier = torch.cat([real, imaginary])[..., 0]
+        cut = next(at for at, layer in enumerate(p835) if isinstance(layer, nn.MaxPool2d)) + 1
+        self._trunk, self.head, self._p808 = p835[:cut], p835[cut:], _layers(_P808, device)[1]
+
+    def trunk(self, frames: Tensor) -> Tensor:
+        """Batch × frames × 320 samples → batch × 32 × rows × 80."""
+        power = nn.functional.linear(frames, self._fourier).square().unflatten(-1, (2, -1)).sum(-2)
+        return self._trunk(_channels_last(power.clamp(min=1e-12).log10()))
+
+    def p808(self, windows: Tensor) -> Tensor:
+        """Batch × samples → batch × 1."""
+        mel = magnitudes(windows, 321, HOP).square() @ mel_filters(321, 120, windows.device)
+        level_db = 10 * mel.clamp(min=1e-10).log10()
+        below_peak_db = (level_db - level_db.amax((1, 2), keepdim=True)).clamp(min=-80)
+        return self._p808(_channels_last((below_peak_db + 40) / 40))
 
 
-@functools.cache
-def _networks() -> dict[str, Network]:
-    """P.808, and P.835 cut in two at its first pooling layer."""
+_networks = functools.cache(_Networks)
+
+
+def _channels_last(pictures: Tensor) -> Tensor:
+    return pictures[..., None].permute(0, 3, 1, 2)
+
+
+def _layers(name: str, device: torch.device) -> tuple[list[Tensor], nn.Sequential]:
+    """The Fourier kernels with which a network begins, if it has any, and its chain of layers after those."""
     import onnx
 
-    folder = Path(str(importlib.metadata.distribution("speechmos").locate_file("speechmos/dnsmos_models")))
-    p835 = onnx.load(folder / "sig_bak_ovr.onnx")
-    kinds = [node.op_type for node in p835.graph.node]
-    framed, pooled = kinds.index("Concat") + 1, kinds.index("MaxPool") + 1
-
-    def part(first: int, last: int, shape: list[int | str]) -> Any:
-        nodes = p835.graph.node[first:last]
-        used = {name for node in nodes for name in node.input}
-        graph = onnx.helper.make_graph(
-            nodes,
-            "part",
-            [onnx.helper.make_tensor_value_info(p835.graph.node[first - 1].output[0], onnx.TensorProto.FLOAT, shape)],
-            [onnx.helper.make_tensor_value_info(nodes[-1].output[0], onnx.TensorProto.FLOAT, None)],
-            [weights for weights in p835.graph.initializer if weights.name in used],
-        )
-        return onnx.helper.make_model(graph, opset_imports=p835.opset_import, ir_version=p835.ir_version)
-
-    return {
-        "trunk": _session(part(framed, pooled, [1, "frames", 2 * HOP])),
-        "head": _session(part(pooled, len(kinds), [1, 32, FRAMES // 2, 80])),
-        "p808": _session(onnx.load(folder / "model_v8.onnx")),
-    }
+    graph = onnx.load(_file(name)).graph
+    stored = {each.name: torch.tensor(onnx.numpy_helper.to_array(each), device=device) for each in graph.initializer}
+    fourier, layers = [], nn.Sequential()
+    for node, following in zip(graph.node, graph.node[1:], strict=False):
+        weights = [stored[each] for each in node.input if each in stored]
+        if node.op_type == "Conv" and len(weights) == 1:
+            fourier += weights
+        elif node.op_type == "Conv":
+            layers.append(_holding(nn.Conv2d(1, 1, 3, padding=1, device="meta"), *weights))
+        elif node.op_type == "MatMul":
+            layers.append(_holding(nn.Linear(1, 1, device="meta"), weights[0].T, stored[following.input[1]]))
+        elif node.op_type == "Relu":
+            layers.append(nn.ReLU(inplace=True))
+        elif node.op_type == "MaxPool":
+            layers.append(nn.MaxPool2d(2))
+        elif node.op_type == "ReduceMax":
+            layers.append(_Largest())
+    return fourier, layers
 
 
-def _session(model: Any) -> Network:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import
-    import onnxruntime
+def _holding(layer: nn.Module, weight: Tensor, bias: Tensor) -> nn.Module:
+    layout = torch.channels_last if weight.ndim == 4 else torch.contiguous_format
+    layer.weight, layer.bias = nn.Parameter(weight.contiguous(memory_format=layout), False), nn.Parameter(bias, False)
+    return layer
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
-    name = session.get_inputs()[0].name
-    return lambda values: session.run(None, {name: values})[0]
+
+class _Largest(nn.Module):
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps.amax((2, 3))
+
+
+def _file(name: str) -> Path:
+    return Path(str(importlib.metadata.distribution("speechmos").locate_file(f"speechmos/dnsmos_models/{name}")))

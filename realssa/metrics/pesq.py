@@ -14,13 +14,24 @@ MOST_UTTERANCES = 40
 
 
 def prepare() -> str:
+    """Names the package."""
     try:
         return f"pesq {importlib.metadata.version('pesq')}"
     except importlib.metadata.PackageNotFoundError:
         raise RealssaError("PESQ needs `pip install pesq`, which needs a C compiler.") from None
 
 
-def measure(trial: Trial, name: str) -> dict[str, float]:
+def measure_wide(trial: Trial) -> dict[str, float]:
+    """P.862.2's opinion score, up to 4.64."""
+    return {"pesq": _pesq(trial, "wb")}
+
+
+def measure_narrow(trial: Trial) -> dict[str, float]:
+    """P.862.1's opinion score, up to 4.55."""
+    return {"pesq_nb": _pesq(trial, "nb")}
+
+
+def _pesq(trial: Trial, band: str) -> float:
     import pesq
 
     reference = required(trial.reference, "reference")
@@ -33,7 +44,9 @@ def measure(trial: Trial, name: str) -> dict[str, float]:
     # PESQ aligns levels itself, but in single precision: equal peaks keep a very quiet estimate from underflowing.
     estimate = trial.estimate / np.abs(trial.estimate).max() * np.abs(reference).max()
     try:
-        return {name: float(pesq.pesq(SAMPLE_RATE, reference, estimate, "wb" if name == "pesq" else "nb"))}
+        return float(pesq.pesq(SAMPLE_RATE, reference, estimate, band))
+    except pesq.OutOfMemoryError:
+        raise MemoryError from None
     except pesq.NoUtterancesError:
         raise Unscorable("no utterance found in the reference") from None
 

@@ -2,17 +2,16 @@
 
 import functools
 import importlib.util
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
+import torch
+from torch import Tensor, nn
 
 from realssa.errors import RealssaError
-from realssa.metrics.inference import inference
-from realssa.metrics.spectra import mel_filters, power_spectra
-from realssa.metrics.trial import Trial, required
+from realssa.metrics.inference import inference, magnitudes, mel_filters
+from realssa.metrics.trial import Measured, Trial, Unscorable, defect
 from realssa.storage.disk import file_sha256
 from realssa.storage.weights import web_file
 from realssa.units import Audio
@@ -23,34 +22,46 @@ SHA256 = "39373b86598fa3da9fcddee6142382efe09777e8d37dc9c0561f41f0070f134e"
 LEVEL_DBFS = -30
 FRAME, HOP, BANDS = 400, 160, 40
 PIECE, STEP, LEAST_FILL = 160, 77, 0.75  # 1.6 s pieces, 1.3 a second; the last counts if three quarters full
+_PIECES_AT_ONCE = 256
 
 
 def prepare() -> str:
+    """Fetches and names the weights."""
     return f"Resemblyzer GE2E {file_sha256(_weights())[:8]}"
 
 
-def measure(trial: Trial) -> dict[str, float]:
+def measure(trials: Sequence[Trial], device: str) -> list[Measured]:
     """Against the reference, or for a real recording against the speaker's enrolment audio."""
-    voice = required(trial.enrolment if trial.reference is None else trial.reference, "reference or enrolment audio")
-    return {"similarity": float((embed(trial.estimate) * embed(voice)).sum())}
+    results: list[Measured] = [Unscorable("no reference or enrolment audio")] * len(trials)
+    voices = (trial.enrolment if trial.reference is None else trial.reference for trial in trials)
+    known = {index: voice for index, voice in enumerate(voices) if voice is not None and not defect(voice)}
+    if known:
+        heard, wanted = np.split(embed([*(trials[index].estimate for index in known), *known.values()], device), 2)
+        for index, cosine in zip(known, (heard * wanted).sum(1).tolist(), strict=True):
+            results[index] = {"similarity": cosine}
+    return results
 
 
-def embed(signal: Audio) -> NDArray[np.float32]:
-    """A unit vector: the mean over overlapping pieces, at one fixed level. Pauses are not cut out."""
-    import torch
-
-    pieces = max(0, len(signal) // HOP + 1 - PIECE + STEP) // STEP + 1
-    if pieces > 1 and len(signal) / HOP - (pieces - 1) * STEP < LEAST_FILL * PIECE:
-        pieces -= 1
-    gain = 10 ** (LEVEL_DBFS / 20) / np.sqrt(np.square(signal, dtype=np.float64).mean())
-    padded = np.pad(signal * gain, (0, max(0, ((pieces - 1) * STEP + PIECE) * HOP - len(signal))))
-    mel = power_spectra(padded.astype(np.float32), FRAME, HOP) @ mel_filters(FRAME, BANDS)
-    batch = sliding_window_view(mel, (PIECE, BANDS))[::STEP, 0][:pieces]
-    network = _network()
+def embed(signals: Sequence[Audio], device: str) -> np.ndarray:
+    """Signals × 256 unit vectors: the mean over overlapping pieces, at one fixed level. Pauses are not cut out."""
+    network = _network(device)
     with inference():
-        _, (hidden, _) = network["lstm"](torch.tensor(batch))
-        each = torch.nn.functional.normalize(network["linear"](hidden[-1]).relu())
-        return torch.nn.functional.normalize(each.mean(0), dim=0).numpy()
+        pieces = [_pieces(signal, device) for signal in signals]
+        hidden = torch.cat([network["lstm"](batch)[1][0][-1] for batch in torch.cat(pieces).split(_PIECES_AT_ONCE)])
+        vectors = nn.functional.normalize(network["linear"](hidden).relu())
+        means = torch.stack([own.mean(0) for own in vectors.split([len(each) for each in pieces])])
+        return nn.functional.normalize(means).cpu().numpy()
+
+
+def _pieces(signal: Audio, device: str) -> Tensor:
+    """Pieces × frames × bands."""
+    count = max(0, len(signal) // HOP + 1 - PIECE + STEP) // STEP + 1
+    if count > 1 and len(signal) / HOP - (count - 1) * STEP < LEAST_FILL * PIECE:
+        count -= 1
+    gain = 10 ** (LEVEL_DBFS / 20) / np.sqrt(np.square(signal, dtype=np.float64).mean())
+    padded = np.pad(signal * gain, (0, max(0, ((count - 1) * STEP + PIECE) * HOP - len(signal))))
+    power = magnitudes(torch.tensor(padded, dtype=torch.float32, device=device), FRAME, HOP).square()
+    return (power @ mel_filters(FRAME, BANDS, power.device)).unfold(0, PIECE, STEP)[:count].mT
 
 
 def _weights() -> Path:
@@ -64,11 +75,9 @@ def _weights() -> Path:
 
 
 @functools.cache
-def _network() -> Any:
-    import torch
-
-    layers = {"lstm": torch.nn.LSTM(BANDS, 256, 3, batch_first=True), "linear": torch.nn.Linear(256, 256)}
-    network = torch.nn.ModuleDict(layers)
+def _network(device: str) -> nn.ModuleDict:
+    with torch.device("meta"):  # random starting weights would draw from the caller's generator
+        network = nn.ModuleDict({"lstm": nn.LSTM(BANDS, 256, 3, batch_first=True), "linear": nn.Linear(256, 256)})
     state = torch.load(_weights(), map_location="cpu", weights_only=True)["model_state"]
-    network.load_state_dict({name: state[name] for name in network.state_dict()})
-    return network.eval()
+    network.load_state_dict({name: state[name] for name in network.state_dict()}, assign=True)
+    return network.to(device).eval()

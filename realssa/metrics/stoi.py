@@ -23,6 +23,7 @@ _TOO_SHORT = "under 0.4 s of speech"
 
 
 def measure(trial: Trial) -> dict[str, float]:
+    """Both correlations, which are 1 for a perfect estimate."""
     pair = np.stack([required(trial.reference, "reference"), trial.estimate]).astype(np.float64)
     speech = _without_pauses(_resampled(pair))
     spectra = scipy.fft.rfft(_frames(speech), FFT_SIZE)

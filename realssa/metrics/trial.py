@@ -1,14 +1,24 @@
 """What a metric is given: one estimate, and whatever is known about the truth."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from realssa.units import Audio
+from realssa.units import SAMPLE_RATE, Audio
+
+SILENT = "is silent"
+LONGEST_MIN = 20
+LONGEST_SAMPLES = LONGEST_MIN * 60 * SAMPLE_RATE
 
 
 class Unscorable(Exception):
     """A metric is not defined for this item, whichever system made the estimate."""
+
+
+Measured = dict[str, Any] | Unscorable
+"""What a family finds for one trial: its values by name, or why there are none."""
 
 
 @dataclass(frozen=True)
@@ -23,12 +33,17 @@ class Trial:
 
 
 def defect(signal: Audio) -> str:
-    """Why no metric may see `signal`, or "". Left to the metrics, silence would get plausible scores."""
+    """What is wrong with `signal`, or "". Left to the metrics, silence would get plausible scores."""
     if signal.size == 0:
         return "is empty"
     if not np.isfinite(signal).all():
         return "holds NaN or infinity"
-    return "is silent" if signal.min() == signal.max() else ""
+    return SILENT if signal.min() == signal.max() else ""
+
+
+def is_absent(reference: Audio | None) -> bool:
+    """Whether the reference is silent throughout, so that silence is the right estimate."""
+    return reference is not None and defect(reference) == SILENT
 
 
 def required(signal: Audio | None, name: str) -> Audio:
@@ -40,10 +55,21 @@ def required(signal: Audio | None, name: str) -> Audio:
     return signal
 
 
-def at_mixture_level(estimate: Audio, mixture: Audio) -> Audio:
-    """The estimate times the gain that fits it best to the mixture: the level and sign that it has there.
+def fitted_gain(estimate: Audio, mixture: Audio) -> float:
+    """The gain that fits the estimate best to the mixture: the level and sign that it has there."""
+    centred = estimate - estimate.mean(dtype=np.float64)
+    return float((centred * mixture).sum() / np.square(centred).sum())
 
-    A scale-invariant loss leaves both arbitrary, yet SNR, DNSMOS and NISQA depend on them. No reference is used.
+
+def common_gain(gains: Iterable[float]) -> float:
+    """One gain for a model, from its items' own. A few failed items do not move it."""
+    found = np.array(list(gains))
+    return float(np.copysign(np.median(np.abs(found)), np.median(found))) if len(found) else 1.0
+
+
+def levelled(estimate: Audio, gain: float) -> Audio:
+    """The estimate times `gain`, without an offset.
+
+    A scale-invariant loss leaves level, sign and offset arbitrary, yet SNR, SDR, DNSMOS and NISQA depend on them.
     """
-    precise = estimate.astype(np.float64)
-    return (precise * ((precise * mixture).sum() / np.square(precise).sum())).astype(np.float32)
+    return ((estimate - estimate.mean(dtype=np.float64)) * gain).astype(np.float32)

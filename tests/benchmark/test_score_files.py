@@ -78,7 +78,7 @@ def test_other_rates_channels_names_and_lengths(golden, tmp_path):
     assert items["si_snri"][2] < expected["si_snri"][2] - 1  # a short estimate answers for what it leaves out
     assert items["notes"][1:3].tolist() == [
         "the estimate was cut by 300 samples",
-        "the estimate was padded with zeros by 35400 samples",
+        "the estimate was padded with zeros by 35400 samples; the estimate has a DC offset, which lowers SDR",
     ]
     assert "unreadable" in items["failure"][3]
     assert items["failure"][4] == "there is no estimate file"
@@ -107,10 +107,17 @@ def test_files_against_a_data_set(demo_set, tmp_path, capsys):
     )
 
 
-def test_the_transcripts_are_never_overwritten(tmp_path):
-    (tmp_path / "said.csv").write_text("a,hello")
-    with pytest.raises(RealssaError, match="would replace the transcripts"):
-        score(tmp_path, tmp_path / "said.csv", transcripts=tmp_path / "said.csv")
+def test_only_our_own_table_is_ever_replaced(golden, tmp_path):
+    def run(metrics):
+        score(golden / "estimate", tmp_path / "a.csv", references=golden / "reference", metrics=metrics, jobs=1)
+
+    run("snr")
+    run("si_snr")
+    assert list(pd.read_csv(tmp_path / "a.csv"))[:2] == ["id", "si_snr"]
+    (tmp_path / "a.csv").write_text("id,text\na,hello")
+    with pytest.raises(RealssaError, match="did not write it"):
+        run("snr")
+    assert (tmp_path / "a.csv").read_text() == "id,text\na,hello"
 
 
 def paired(folder, ids, files):
@@ -159,10 +166,10 @@ SAID = {"u_1": "Well, café; then", "007": "no more"}
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("text", "u_1 Well, café; then\n007   no more\nother not ours\n"),
+        ("text", "u_1 Well, café; then\n007   no more\nu_2 not ours\n"),
         ("t.txt", "# my notes\r\n\r\nU_1.wav: Well, café; then\r\n007.wav: no more".encode("cp1252")),
         ("t.csv", 'id,text\nu_1,"Well, café; then"\n007,no more\n'.encode("utf-8-sig")),
-        ("t.csv", "u_1,Well, café; then\n007,no more\n"),
+        ("t.csv", 'u_1,"Well, café; then"\n007,no more\n'),
         ("t.csv", "file,text\nu_1,Well, café; then\n007,no more\n"),
         ("t.csv", 'My set;;\n;;\nTranscript;Speaker;File\n"Well, café; then";x;C:\\wav\\u_1.WAV\nno more;y;007.wav\n'),
         ("t.tsv", "u_1\tWell, café; then\t\n007\tno more\t\n".encode("utf-16")),
@@ -190,7 +197,7 @@ def test_a_folder_of_transcripts(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a,anna,hello\nb,bob,bye", "Head the right one"),
+        ("a,anna,hello\nb,bob,bye", "Head the columns"),
         ("id,speaker\na,anna\nb,bob", "has the columns id, speaker"),
         ("a one\na two", "two transcripts of a"),
         ("c x", "no transcript"),

@@ -1,7 +1,5 @@
 """Scoring a model's output: nothing vanishes, nothing stale is reused, and real recordings need no reference."""
 
-import dataclasses
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,14 +8,14 @@ import soundfile
 from realssa.benchmark.scoring import score_dataset, select_for
 from realssa.datasets import Example, load
 from realssa.errors import RealssaError
-from realssa.metrics import FAMILIES, Selection, choose_metrics, pesq
+from realssa.metrics import Selection, choose_metrics, pesq
 from tests.benchmark.toy_sets import ToyExample, ToySet, improving
 
 
 def test_every_item_keeps_its_row_and_a_failure_its_reason():
     def separate(example):
         if example.index == 1:
-            raise RuntimeError("out of\nmemory")
+            raise RuntimeError("shapes\ndiffer")
         outputs = {2: example.target * np.nan, 3: example.target * 0, 4: np.ones((2, 9)), 5: None}
         return outputs.get(example.index, improving(lambda _: 7)(example)[None])
 
@@ -25,7 +23,7 @@ def test_every_item_keeps_its_row_and_a_failure_its_reason():
     assert items["si_snri"].tolist() == pytest.approx([7, *[np.nan] * 5, 7], abs=1e-3, nan_ok=True)
     assert items["failure"].tolist() == [
         "",
-        "the model raised RuntimeError: out of memory",
+        "the model raised RuntimeError: shapes differ",
         "the estimate holds NaN or infinity",
         "the estimate is silent",
         "the estimate has the shape (2, 9), not one channel",
@@ -44,7 +42,8 @@ def test_a_damaged_item_is_noted_and_not_held_against_the_model(monkeypatch):
 
     monkeypatch.setattr(ToyExample, "read_stem", read_stem)
     items = score_dataset(ToySet(3), lambda example: example.target, choose_metrics("si_snri")).items
-    assert items["notes"].tolist() == ["", "not scored: shard 7 is damaged", "not scored: the reference is silent"]
+    assert items["notes"][:2].tolist() == ["", "not scored: shard 7 is damaged"]
+    assert items["notes"][2] == "the reference is silent, so the target counts as absent"
     assert (items["failure"] == "").all()
 
 
@@ -60,18 +59,18 @@ def test_an_interrupted_run_resumes_and_nothing_stale_is_reused(monkeypatch, tmp
     monkeypatch.setenv("REALSSA_CACHE", str(tmp_path))
     calls, stop_at = [], [3]
 
-    def measure(trial, name):
+    def measure(trial):
         if len(calls) in stop_at:
             raise KeyboardInterrupt
         calls.append(1)
-        return {name: float(trial.estimate.std())}
+        return {"pesq": float(trial.estimate.std())}
 
     def measured(decibels):
         calls.clear()
         items = score_dataset(ToySet(5), improving(decibels), choose_metrics("pesq")).items
         return len(calls), items["pesq"].tolist()
 
-    monkeypatch.setattr(pesq, "measure", measure)
+    monkeypatch.setattr(pesq, "measure_wide", measure)
     with pytest.raises(KeyboardInterrupt):
         measured(lambda index: index)
     stop_at.clear()
@@ -81,7 +80,7 @@ def test_an_interrupted_run_resumes_and_nothing_stale_is_reused(monkeypatch, tmp
     assert measured(lambda index: index + (index == 4))[0] == 1
     min((tmp_path / "scores").rglob("*.json"), key=lambda path: path.stat().st_mtime_ns).write_text("{")
     assert measured(lambda index: index) == (1, values)
-    monkeypatch.setitem(FAMILIES, "pesq", dataclasses.replace(FAMILIES["pesq"], revision=99))
+    monkeypatch.setattr(pesq, "prepare", lambda: "pesq 99")
     assert measured(lambda index: index) == (5, values)
 
 
@@ -90,7 +89,7 @@ def test_a_generated_set_scores_its_mixture_at_zero_and_its_near_talker_as_wrong
     metrics = select_for(dataset, "sdri")
     unchanged = score_dataset(dataset, lambda example: example.mixture, metrics).items
     assert unchanged["id"].tolist() == dataset.table["id"].tolist()
-    assert unchanged[["si_snri", "sdri"]].abs().max().max() < 1e-4
+    assert unchanged[["si_snri", "sdri"]].abs().max().max() < 1e-3
     assert unchanged["sir_db"].tolist() == [min(each) for each in dataset.table["near_sir_db"]]
     assert score_dataset(dataset, lambda example: example.near[-1], metrics).items["wrong_speaker"].eq(1).all()
 

@@ -29,17 +29,18 @@ def test_dnsmos_equals_microsofts_loop_however_the_windows_overlap(golden, monke
     original = importlib.import_module("speechmos.dnsmos")
     clip = golden("g4_long").estimate[20_000:][:samples]
     expected = original.run(clip, 16_000)
-    measured = dnsmos.measure(Trial(clip))
+    measured = dnsmos.measure([Trial(clip)], "cpu")[0]
     for part in ("ovrl", "sig", "bak", "p808"):
         assert measured[f"dnsmos_{part}"] == pytest.approx(expected[f"{part}_mos"], abs=1e-4)
 
 
 def test_nisqa_scores_a_long_recording_in_pieces_and_refuses_a_blip(golden):
     half = np.tile(golden("g2_masked").estimate, 6)  # 27.6 s
-    assert nisqa.measure(Trial(np.tile(half, 2))) == pytest.approx(nisqa.measure(Trial(half)))
-    assert 1 < nisqa.measure(Trial(half[20_000:22_400]))["nisqa"] < 5
-    with pytest.raises(Unscorable, match="under"):
-        nisqa.measure(Trial(half[:2399]))
+    clips = [np.tile(half, 2), half[:2399], half, half[20_000:22_400]]
+    whole, blip, piece, shortest = nisqa.measure([Trial(clip) for clip in clips], "cpu")
+    assert whole == pytest.approx(piece, abs=1e-5)
+    assert 1 < shortest["nisqa"] < 5
+    assert isinstance(blip, Unscorable)
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -49,14 +50,16 @@ def test_voice_embeddings_equal_resemblyzers(golden, monkeypatch, samples):
     original = importlib.import_module("resemblyzer")
     clip = golden("g2_masked").reference[:samples]
     expected = original.VoiceEncoder("cpu", verbose=False).embed_utterance(original.normalize_volume(clip, -30))
-    np.testing.assert_allclose(speaker.embed(clip * np.float32(0.01)), expected, atol=1e-4)
+    np.testing.assert_allclose(speaker.embed([clip * np.float32(0.01)], "cpu")[0], expected, atol=1e-4)
 
 
 def test_similarity_to_enrolment_audio_tells_speakers_apart(chapter, golden):
     (first, _), (second, _), _ = chapter
-    same = speaker.measure(Trial(first, enrolment=second))["similarity"]
-    other = speaker.measure(Trial(golden("g3_filtered_offset").reference, enrolment=second))["similarity"]
-    assert same > 0.75 > 0.6 > other
+    stranger = golden("g3_filtered_offset").reference
+    trials = [Trial(first, enrolment=second), Trial(first), Trial(stranger, enrolment=second)]
+    same, unknown, other = speaker.measure(trials, "cpu")
+    assert same["similarity"] > 0.75 > 0.6 > other["similarity"]
+    assert isinstance(unknown, Unscorable)
 
 
 @pytest.mark.parametrize(
@@ -76,9 +79,8 @@ def test_word_errors_after_normalising(text, heard, counts):
 def test_whisper_hears_speech_past_its_30_s_window(chapter):
     (opening, first_text), _, (closing, last_text) = chapter
     clip = np.concatenate([opening, np.zeros(30 * 16_000 - len(opening), np.float32), closing])
-    errors, words = wer.word_errors(
-        f"{first_text} {last_text}", wer.measure(Trial(clip), ASR, "cpu")["hypothesis"], ASR
-    )
+    heard = wer.measure([Trial(clip)], "cpu", ASR)[0]["hypothesis"]
+    errors, words = wer.word_errors(f"{first_text} {last_text}", heard, ASR)
     assert errors < 0.7 * len(last_text.split())
     assert words > len(last_text.split())
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from realssa.errors import RealssaError
 from realssa.metrics import Trial, Unscorable, choose_metrics, pesq, ratios, stoi
-from realssa.metrics.trial import at_mixture_level
+from realssa.metrics.trial import fitted_gain, levelled
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -68,7 +68,7 @@ def test_narrow_band_pesq_is_the_itu_value_at_any_level(golden):
     trial = golden("g1_short")
     expected = itu.pesq(16_000, trial.reference, trial.estimate, "nb")
     for gain in (1, 1e-20):
-        measured = pesq.measure(Trial(trial.estimate * np.float32(gain), trial.reference), "pesq_nb")
+        measured = pesq.measure_narrow(Trial(trial.estimate * np.float32(gain), trial.reference))
         assert measured["pesq_nb"] == pytest.approx(expected, abs=1e-3)
 
 
@@ -78,7 +78,7 @@ def test_narrow_band_pesq_is_the_itu_value_at_any_level(golden):
 def test_pesq_refuses_what_would_crash_the_itu_code(bursts, pause, reason):
     signal = np.tile(np.pad(orthogonal_pair(0, 3900)[0], (0, pause)), bursts)
     with pytest.raises(Unscorable, match=reason):
-        pesq.measure(Trial(signal, signal), "pesq")
+        pesq.measure_wide(Trial(signal, signal))
 
 
 @pytest.mark.parametrize(("leak", "wrong"), [(0.9, 0), (1.1, 1)])
@@ -89,9 +89,10 @@ def test_wrong_speaker_means_closer_to_a_near_talker(leak, wrong):
 
 
 @given(seeds, st.floats(1e-6, 1e6), st.sampled_from([-1, 1]))
-def test_the_level_rule_recovers_the_level_and_sign_in_the_mixture(seed, gain, sign):
+def test_the_level_rule_recovers_the_level_sign_and_offset_in_the_mixture(seed, gain, sign):
     target, other = orthogonal_pair(seed)
-    np.testing.assert_allclose(at_mixture_level(sign * gain * target, target + 3 * other), target, atol=1e-5)
+    output = sign * gain * (target + 0.02)
+    np.testing.assert_allclose(levelled(output, fitted_gain(output, target + 3 * other)), target, atol=1e-5)
 
 
 def test_names_are_read_as_typed():

@@ -1,0 +1,141 @@
+"""Greedy English transcription with Whisper, in batches: in float16 on a GPU, and partly in bfloat16 on a CPU."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from llvmlite.binding import get_host_cpu_features
+from torch import Tensor, nn
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.modeling_outputs import BaseModelOutput
+
+from realssa.units import SAMPLE_RATE, Audio
+
+WINDOW_S = 30
+TOKENS_PER_S = 8
+"""About twice the pace of fast speech. It stops the loops that Whisper falls into on babble."""
+
+_CPU_BATCH, _LARGEST_BATCH = 8, 256
+
+
+def transcribe(signals: Sequence[Audio], folder: Path, device: str) -> list[str]:
+    """The words of each signal. Past 30 s, Whisper moves its window on by its own timestamps."""
+    with _quietly():
+        recogniser = _recogniser(folder, torch.device(device))
+        by_length = sorted(range(len(signals)), key=lambda index: len(signals[index]))
+        short = [index for index in by_length if len(signals[index]) <= WINDOW_S * SAMPLE_RATE]
+        size, texts = recogniser.batch_size(), dict[int, str]()
+        with torch.inference_mode():
+            for batch in (short[first : first + size] for first in range(0, len(short), size)):
+                texts.update(zip(batch, recogniser.hear_short([signals[index] for index in batch]), strict=True))
+            texts |= {index: recogniser.hear_long(signals[index]) for index in by_length[len(short) :]}
+    return [texts[index] for index in range(len(signals))]
+
+
+def has_bfloat16() -> bool:
+    """Whether this CPU multiplies bfloat16 in hardware."""
+    return bool(get_host_cpu_features().get("avx512bf16"))
+
+
+class _Recogniser:
+    def __init__(self, folder: Path, device: torch.device) -> None:
+        self._processor = transformers.WhisperProcessor.from_pretrained(folder)
+        self._device, self._on_gpu = device, device.type == "cuda"
+        whisper, dtype = transformers.WhisperForConditionalGeneration, "float16" if self._on_gpu else "float32"
+        self._model = whisper.from_pretrained(folder, use_safetensors=True, dtype=dtype).to(device).eval()
+        if device.type == "cpu" and has_bfloat16():
+            _multiply_in_bfloat16(self._model)
+
+    def batch_size(self) -> int:
+        """On a GPU, as many clips as leave two thirds of its free memory free."""
+        if not self._on_gpu:
+            return _CPU_BATCH
+        config = self._model.config
+        keys_and_values_bytes = 4 * config.decoder_layers * config.max_source_positions * config.d_model
+        torch.cuda.empty_cache()
+        return max(1, min(_LARGEST_BATCH, torch.cuda.mem_get_info(self._device)[0] // 3 // keys_and_values_bytes))
+
+    def hear_short(self, signals: list[Audio]) -> list[str]:
+        step = 16 if self._on_gpu else 1  # a batch does not fit a processor's cache
+        parts = (self._inputs(signals[first : first + step]) for first in range(0, len(signals), step))
+        encoded = torch.cat([self._model.model.encoder(part.input_features).last_hidden_state for part in parts])
+        limits = [_token_limit(len(signal)) for signal in signals]
+        tokens = self._generate(encoder_outputs=BaseModelOutput(encoded), max_new_tokens=max(limits)).tolist()
+        return [self._text(own[:limit]) for own, limit in zip(tokens, limits, strict=True)]
+
+    def hear_long(self, signal: Audio) -> str:
+        inputs = self._inputs([signal], truncation=False, padding="longest", return_attention_mask=True)
+        limit = _token_limit(WINDOW_S * SAMPLE_RATE)
+        return self._text(self._generate(**inputs, return_timestamps=True, max_new_tokens=limit)[0].tolist())
+
+    def _inputs(self, signals: list[Audio], **options: Any) -> Any:
+        features = self._processor.feature_extractor(
+            signals, sampling_rate=SAMPLE_RATE, return_tensors="pt", device=str(self._device), **options
+        )
+        return features.to(device=self._device, dtype=self._model.dtype)
+
+    def _generate(self, return_timestamps: bool = False, **inputs: Any) -> Tensor:
+        language = {"language": "en", "task": "transcribe"} if self._model.generation_config.is_multilingual else {}
+        return self._model.generate(
+            **inputs, **language, num_beams=1, do_sample=False, return_timestamps=return_timestamps
+        )
+
+    def _text(self, tokens: list[int]) -> str:
+        return self._processor.decode(tokens, skip_special_tokens=True).strip()
+
+
+_recogniser = functools.lru_cache(maxsize=1)(_Recogniser)
+
+
+def _token_limit(samples: int) -> int:
+    return 8 + math.ceil(TOKENS_PER_S * samples / SAMPLE_RATE)
+
+
+def _multiply_in_bfloat16(model: Any) -> None:
+    """Only the products over all 1,500 audio frames, which are most of the work. Sums and decoding stay in float32."""
+    for module in list(model.model.encoder.modules()):
+        for name, child in module.named_children():
+            if isinstance(child, nn.Linear):
+                setattr(module, name, _InBfloat16(child))
+    for layer in model.model.decoder.layers:
+        attention = layer.encoder_attn
+        attention.k_proj, attention.v_proj = _InBfloat16(attention.k_proj), _InBfloat16(attention.v_proj)
+    transformers.AttentionInterface.register("realssa_by_head", _attend_by_head)
+    model.set_attn_implementation("realssa_by_head")
+
+
+class _InBfloat16(nn.Module):
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.linear = linear.bfloat16()
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.linear(values.bfloat16()).float()
+
+
+def _attend_by_head(module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Any, **options: Any) -> Any:
+    """The encoder's attention, a head at a time so that its scores stay in the cache. The query is already scaled."""
+    if module.is_decoder:
+        return sdpa_attention_forward(module, query, key, value, mask, **options)
+    heads = zip(*(each.bfloat16().unbind(1) for each in (query, key, value)), strict=True)
+    return torch.stack([(queries @ keys.mT).softmax(-1) @ values for queries, keys, values in heads], dim=2), None
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """transformers prints a bar when it loads a model, and advice on Whisper's own settings."""
+    logging = transformers.logging
+    verbosity, had_bar = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bar:
+            logging.enable_progress_bar()
