@@ -9,16 +9,23 @@ from realssa.units import SAMPLE_RATE, Audio
 DIRECT_SAMPLES = SAMPLE_RATE * 25 // 10_000
 """What arrives within 2.5 ms of the direct sound counts as direct."""
 
+DRIEST_DRR_DB = 20
+"""Above this, the direct sound leaves under 15 dB of the 30 dB over which a decay is measured."""
+_LEAST_FIT = 0.9
+"""The share of the curve's variance that a line must explain. Lone echoes make steps, which have no slope."""
+
 
 def t30_s(response: Audio) -> float:
-    """RT60 from a line through Schroeder's curve between −5 and −35 dB; NaN if it has no such part."""
+    """RT60 from a line through Schroeder's curve between −5 and −35 dB; NaN if that part is not a decay."""
     remaining = np.cumsum(np.square(response[::-1]), dtype=np.float64)
     low, high = np.searchsorted(remaining, remaining[-1] * np.array([10**-3.5, 10**-0.5]))
     if high - low < 16:
         return math.nan
-    steps = np.arange(high - low) - (high - low - 1) / 2
-    db_per_sample = 10 * (steps * np.log10(remaining[low:high])).sum() / np.square(steps).sum()
-    return float(60 / db_per_sample / SAMPLE_RATE) if db_per_sample > 0 else math.nan
+    curve_db, steps = 10 * np.log10(remaining[low:high]), np.arange(high - low) - (high - low - 1) / 2
+    db_per_sample = (steps * curve_db).mean() / steps.var()
+    is_straight = db_per_sample**2 * steps.var() > _LEAST_FIT * curve_db.var()
+    is_long = curve_db[-1] - curve_db[0] >= 35 - DRIEST_DRR_DB
+    return float(60 / db_per_sample / SAMPLE_RATE) if is_straight and is_long else math.nan
 
 
 def drr_db(response: Audio, arrival: int) -> float:

@@ -4,14 +4,18 @@ import functools
 
 import numba
 import numpy as np
-import scipy.fft
+import scipy
 from numpy.typing import NDArray
 
-from realssa.acoustics.convolution import fast_size
 from realssa.units import SAMPLE_RATE, SOUND_M_PER_S, Audio
 
 _GRID = 1024
 _FRAME = 512
+
+
+def fast_size(samples: int) -> int:
+    """The least length from `samples` on that scipy transforms quickly."""
+    return scipy.fft.next_fast_len(samples, real=True)
 
 
 def further_microphones(first: Audio, independent: NDArray[np.complex64], size: int, mics_m: NDArray) -> Audio:
@@ -43,18 +47,19 @@ def _mix(first: NDArray, further: NDArray, mixing: NDArray) -> None:
 def _mixing(gaps_m: tuple[tuple[float, ...], ...]) -> NDArray[np.float32]:
     """The Cholesky factor of the coherence matrix: microphones × microphones × frequencies."""
     hertz = np.linspace(0, SAMPLE_RATE / 2, _GRID + 1)[:, None, None]
-    coherence = np.sinc(2 * hertz * np.array(gaps_m) / SOUND_M_PER_S) + 1e-9 * np.eye(len(gaps_m))
+    coherence = np.sinc(2 * hertz * np.array(gaps_m) / SOUND_M_PER_S)
+    # Close microphones hear nearly the same, so rounding their gaps can push an eigenvalue just under zero.
+    floor = np.maximum(1e-9, -2 * np.linalg.eigvalsh(coherence)[:, :1, None])
+    coherence += floor * np.eye(len(gaps_m))
     return np.ascontiguousarray(np.linalg.cholesky(coherence).transpose(1, 2, 0), np.float32)
 
 
 def spread(recording: Audio, mics_m: NDArray, rng: np.random.Generator) -> Audio:
-    """One recording as a diffuse field: microphones × samples.
+    """One recording as a diffuse field at two or more microphones: microphones × samples.
 
     The further signals that this needs have the recording's short-time magnitudes and random phases,
     so that a clatter reaches every microphone at the same moment.
     """
-    if len(mics_m) == 1:
-        return recording[None]
     hop = _FRAME // 2
     window = np.sin(np.pi * (np.arange(_FRAME, dtype=np.float32) + 0.5) / _FRAME)
     frames = np.lib.stride_tricks.sliding_window_view(np.pad(recording, (hop, _FRAME), "reflect"), _FRAME)[::hop]

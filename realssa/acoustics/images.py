@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from realssa.units import SAMPLE_RATE, SOUND_M_PER_S, Audio
 
 _TAPS, _POWERS = 33, 5
-_HALF = _TAPS // 2
+PULSE_REACH = _TAPS // 2
+"""An arrival spreads over so many samples on each side."""
 _fractions = np.cos(np.linspace(0, np.pi, 64)) / 2
-_lags = np.arange(_HALF, -_HALF - 1, -1) - _fractions[:, None]
+_lags = np.arange(PULSE_REACH, -PULSE_REACH - 1, -1) - _fractions[:, None]
 _pulses = np.sinc(_lags) * np.cos(np.pi * _lags / _TAPS) ** 2
 _FILTERS = np.ascontiguousarray(np.polynomial.polynomial.polyfit(_fractions, _pulses, _POWERS - 1), np.float32)
 """A Hann-windowed sinc pulse, backwards, as a polynomial in its delay of −½ to ½ sample (Farrow, 1988).
@@ -30,6 +31,35 @@ def image_sources(
     responses = np.zeros((*ends.shape, ends.max()), np.float32)
     _fill(room_m, reflection, sources_m, mics_m, ends, responses)
     return responses
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+def delayed(signal: Audio, delays: NDArray[np.float64]) -> Audio:
+    """Rows × samples: `signal` with every sample of each row late by its own `delays`, through the same pulse."""
+    padded = np.zeros(len(signal) + _TAPS, np.float32)
+    padded[PULSE_REACH : PULSE_REACH + len(signal)] = signal
+    filtered = np.zeros((_POWERS, len(signal)), np.float32)
+    for power in range(_POWERS):
+        _add_filtered(padded, _FILTERS[power], filtered[power])
+    late = np.zeros(delays.shape, np.float32)
+    for row in range(len(delays)):
+        for t in range(delays.shape[1]):
+            whole = np.int64(delays[row, t] + 0.5)
+            if 0 <= t - whole < len(signal):
+                fraction, total = np.float32(delays[row, t] - whole), np.float32(0)
+                for power in range(_POWERS - 1, -1, -1):
+                    total = total * fraction + filtered[power, np.uint64(t - whole)]
+                late[row, t] = total
+    return late
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"contract"}, inline="always")
+def _add_filtered(signal: Audio, taps: Audio, out: Audio) -> None:
+    for t in range(len(out)):
+        total = out[t]
+        for tap in range(_TAPS):
+            total += taps[tap] * signal[np.uint64(t + tap)]
+        out[t] = total
 
 
 @numba.njit(cache=True)
@@ -57,7 +87,7 @@ def _add_images(x: NDArray, y: NDArray, z: NDArray, reach: float, sums: Audio) -
                 count += np.uint64(across + x[0, i] < reach * reach)
         for n in range(count):
             distance = math.sqrt(delays[n])
-            delays[n], heights[n] = distance * (SAMPLE_RATE / SOUND_M_PER_S) + _HALF, heights[n] / distance
+            delays[n], heights[n] = distance * (SAMPLE_RATE / SOUND_M_PER_S) + PULSE_REACH, heights[n] / distance
         for n in range(count):
             sample = np.int64(delays[n] + 0.5)
             fraction, term = np.float32(delays[n] - sample), np.float32(heights[n])
@@ -71,16 +101,11 @@ def _fill(room: NDArray, reflection: float, sources: NDArray, mics: NDArray, end
     for s in range(len(sources)):
         for m in range(len(mics)):
             response, end = out[s, m], ends[s, m]
-            reach = (end + _HALF) * SOUND_M_PER_S / SAMPLE_RATE
+            reach = (end + PULSE_REACH) * SOUND_M_PER_S / SAMPLE_RATE
             sums = np.zeros((_POWERS, end + _TAPS + 1), np.float32)
             x = _along_axis(room[0], sources[s, 0], mics[m, 0], reach, reflection)
             y = _along_axis(room[1], sources[s, 1], mics[m, 1], reach, reflection)
             z = _along_axis(room[2], sources[s, 2], mics[m, 2], reach, reflection)
             _add_images(x, y, z, reach, sums)
             for power in range(_POWERS):
-                row, taps = sums[power], _FILTERS[power]
-                for t in range(end):
-                    total = response[t]
-                    for tap in range(_TAPS):
-                        total += taps[tap] * row[np.uint64(t + tap)]
-                    response[t] = total
+                _add_filtered(sums[power], _FILTERS[power], response[:end])

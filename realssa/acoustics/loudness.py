@@ -40,7 +40,7 @@ class Meter:
         self._powers = _block_powers(np.ascontiguousarray(signal, np.float32), _SECTIONS)
 
     def lufs(self, gain: float = 1.0, gates_db: float = 0.0) -> float:
-        """`gates_db` raises both gates, to see whether a block lies on the edge of one."""
+        """The loudness at `gain`. `gates_db` raises both gates, to see whether a block lies on the edge of one."""
         power = _gated_power(self._powers, gain * gain, 10 ** (gates_db / 10))
         return OFFSET_DB + 10 * math.log10(power) if power > 0 else -math.inf
 

@@ -7,10 +7,9 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from realssa.acoustics.convolution import fast_size
-from realssa.acoustics.diffuse import further_microphones
-from realssa.acoustics.images import image_sources
-from realssa.acoustics.walls import EARLY_SHARE, OPEN_AIR_ABSORPTION, check_room, fitted_reflection, shortest_rt60_s
+from realssa.acoustics.diffuse import fast_size, further_microphones
+from realssa.acoustics.images import PULSE_REACH, image_sources
+from realssa.acoustics.walls import EARLY_SHARE, check_room, walls_of
 from realssa.errors import RealssaError
 from realssa.units import SAMPLE_RATE, SOUND_M_PER_S, Audio
 
@@ -45,28 +44,41 @@ def impulse_responses(
     distances_m = np.linalg.norm(sources[:, None] - mics, axis=-1)
     if distances_m.min() < 0.01:
         raise RealssaError("A source is within 1 cm of a microphone. Move it away.")
-    if absorption is None and rt60_s < shortest_rt60_s(room):
-        absorption = OPEN_AIR_ABSORPTION
-    reflection = fitted_reflection(room, rt60_s) if absorption is None else math.sqrt(1 - absorption)
+    reflection, enclosed = walls_of(room, rt60_s, absorption)
 
     decay = round(rt60_s * SAMPLE_RATE)
     arrivals = np.ceil(distances_m * (SAMPLE_RATE / SOUND_M_PER_S)).astype(np.int64)
-    joins = arrivals + round(EARLY_SHARE * decay)
+    joins = arrivals + early_samples(rt60_s)
     early = engine(room, reflection, sources, mics, joins)
 
     responses = _diffuse_noise(len(sources), mics, arrivals.max() + decay, seed)
     envelope = np.exp(np.arange(decay, dtype=np.float32) * np.float32(-math.log(1000) / decay))
     # The power per sample of a diffuse field at the moment of emission, carried to each direct sound.
     power = SOUND_M_PER_S / (4 * math.pi * room.prod() * SAMPLE_RATE) * 10 ** (-6 * arrivals / decay)
-    _join(np.ascontiguousarray(early), arrivals, joins, envelope, power, absorption is None, responses)
+    _join(np.ascontiguousarray(early), arrivals, joins, envelope, power, enclosed, responses)
     return responses
 
 
-def direct_paths(source_m: ArrayLike, mics_m: ArrayLike) -> Audio:
-    """Microphones × samples: the sound of one source with no walls."""
-    source, mics = np.array(source_m, float, ndmin=2), np.array(mics_m, float, ndmin=2)
-    ends = np.linalg.norm(source[:, None] - mics, axis=-1) * (SAMPLE_RATE / SOUND_M_PER_S) + 17
-    return image_sources(np.ones(3), 0.0, source, mics, ends.astype(np.int64))[0]
+def early_samples(rt60_s: float) -> int:
+    """For how long after the direct sound a response is made of image sources."""
+    return round(EARLY_SHARE * round(rt60_s * SAMPLE_RATE))
+
+
+def direct_paths(sources_m: ArrayLike, mics_m: ArrayLike) -> Audio:
+    """Sources × microphones × samples: their sound with no walls."""
+    sources, mics = np.array(sources_m, float, ndmin=2), np.array(mics_m, float, ndmin=2)
+    ends = np.linalg.norm(sources[:, None] - mics, axis=-1) * (SAMPLE_RATE / SOUND_M_PER_S) + PULSE_REACH + 1
+    return image_sources(np.ones(3), 0.0, sources, mics, ends.astype(np.int64))
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+def remove_drift(reflections: Audio) -> None:
+    """High-pass one row of image sources in place."""
+    drift = 0.0
+    for t in range(len(reflections)):
+        heard = reflections[t]
+        reflections[t] = heard - drift
+        drift = drift * (1 - _DRIFT) + _DRIFT * heard
 
 
 def _points(name: str, points_m: ArrayLike, room: NDArray) -> NDArray:

@@ -12,7 +12,7 @@ from realssa.units import SOUND_M_PER_S
 EARLY_SHARE = 15 / 60
 """The part of the decay that image sources cover."""
 
-OPEN_AIR_ABSORPTION = 0.99
+_OPEN_AIR_ABSORPTION = 0.99
 RT60_LIMITS_S = (0.02, 10.0)
 SIDE_LIMITS_M = (1.0, 500.0)
 _MOST_IMAGES = 5e7
@@ -44,7 +44,14 @@ def check_room(room_m: NDArray, rt60_s: float) -> None:
         )
 
 
-def fitted_reflection(room_m: NDArray, rt60_s: float) -> float:
+def walls_of(room_m: NDArray, rt60_s: float, absorption: float | None) -> tuple[float, bool]:
+    """The walls' reflection coefficient, and whether they enclose a room. Otherwise the space is open air."""
+    if absorption is None and rt60_s >= shortest_rt60_s(room_m):
+        return _fitted_reflection(room_m, rt60_s), True
+    return math.sqrt(1 - (_OPEN_AIR_ABSORPTION if absorption is None else absorption)), False
+
+
+def _fitted_reflection(room_m: NDArray, rt60_s: float) -> float:
     """The reflection coefficient with which the image sources have decayed by 15 dB after a quarter of `rt60_s`.
 
     Sound that travels along u meets Σ|uᵢ|/Lᵢ walls a metre, so a flat or long room decays far more slowly than

@@ -9,7 +9,7 @@ from realssa.cli.options import DEFAULT_DATA, Jobs, Overrides, Scheduler
 from realssa.errors import RealssaError
 
 SplitBy = StrEnum("SplitBy", "speaker clip")
-Stems = StrEnum("Stems", "train all none")
+StemChoice = StrEnum("StemChoice", "train all none")
 Engine = StrEnum("Engine", "native gpurir")
 
 
@@ -28,7 +28,9 @@ def generate(
     ] = None,
     hours: Annotated[float | None, typer.Option(help="Size in hours.")] = None,
     count: Annotated[int | None, typer.Option(help="Size in mixtures.")] = None,
-    protocol: Annotated[str | None, typer.Option(metavar="NAME", help="realssa, hard or open.")] = None,
+    protocol: Annotated[
+        str | None, typer.Option(metavar="NAME", help="realssa, hard, open or wild. With a size, a trial of it.")
+    ] = None,
     manifest: Annotated[Path | None, typer.Option("--from", metavar="MANIFEST", help="Render it again.")] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The data set's folder.")] = DEFAULT_DATA,
     seed: Annotated[int | None, typer.Option(min=0, help="Seed of every random draw. Default: 0.")] = None,
@@ -40,8 +42,8 @@ def generate(
     music: Annotated[str | None, _corpus("Music, for 2mix_music")] = None,
     no_split: Annotated[bool, typer.Option("--no-split", help="Make one set, `test`, from everything.")] = False,
     split_by: Annotated[SplitBy | None, _choice("What no two splits share. Default: speaker.")] = None,
-    stems: Annotated[Stems, _choice("What to store; the rest is rendered on reading.")] = Stems.train,
-    mics: Annotated[int | None, typer.Option(metavar="1|4", help="Microphones. Default: 1.")] = None,
+    stems: Annotated[StemChoice, _choice("What to store; the rest is rendered on reading.")] = StemChoice.train,
+    mics: Annotated[int | None, typer.Option(metavar="N", help="Microphones in a line, up to 16. Default: 1.")] = None,
     overrides: Overrides = None,
     engine: Annotated[Engine, _choice("What computes the early reflections.")] = Engine.native,
     shard: Annotated[str, typer.Option(metavar="I/N", help="Do part I, from 1, of N.")] = "1/1",
@@ -61,7 +63,7 @@ def generate(
     corpora = configured_corpora({"target": target, "speech": speech, "noise": noise, "events": events, "music": music})
     choices: dict[str, Any] = {"stems": stems.value, "engine": engine.value, "corpora": corpora}
     choices["split_by"] = "none" if no_split else split_by and split_by.value
-    request = generation.Request(
+    request = generation.GenerationRequest(
         out, hours, count, protocol, manifest, scene or (), parse_overrides(overrides or ()),
         seed=seed, mics=mics, shard=(int(part[1]), int(part[2])), **choices,
     )  # fmt: skip

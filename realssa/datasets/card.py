@@ -4,22 +4,27 @@ import json
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from realssa.acoustics.decay import DRIEST_DRR_DB
 from realssa.errors import RealssaError
 from realssa.simulation.scene import Scene
 from realssa.simulation.splits import SplitBy
 from realssa.storage.settings import Strict, validated
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CARD, MANIFEST, UNFINISHED = "card.json", "manifest.parquet", ".unfinished"
 LOCATIONS = "corpora.local.json"
 """Where the corpora lay on the machine that generated the set. The only file with local paths, and no part of it."""
 
 StoredStems = Literal["train", "all", "none"]
 EngineName = Literal["native", "gpurir"]
+LeftOut = dict[str, dict[str, str]]
+"""Role → source → why it cannot be used."""
 Record = TypeVar("Record", bound=Strict)
 
 
 class CorpusRecord(Strict):
+    """A corpus, without its place."""
+
     layout: str
     demo: bool
     redistributable: bool
@@ -41,9 +46,12 @@ class Origin(Strict):
     metrics: tuple[str, ...] = ()
     edited: str | None = None
     """The fingerprint, if the recipes are no longer those that the above give."""
+    recipe_format: Literal[1, 2] = 1
+    """How the recipes were drawn and are rendered. A set that is written again from a manifest keeps it."""
 
     @property
     def demo(self) -> bool:
+        """Whether the demo corpus plays any role."""
         return any(corpus.demo for corpus in self.corpora.values())
 
     def notes(self) -> list[str]:
@@ -70,26 +78,35 @@ class Job(Origin):
 
 
 class SplitSize(Strict):
+    """In mixtures and in time."""
+
     count: int
     hours: float
 
 
 class Card(Job):
+    """A finished job, and what came of it."""
+
     fingerprint: str
     splits: dict[str, SplitSize]
     realised: dict[str, dict[str, tuple[float, float]]]
     """Scene → quantity → the least and greatest value in the set."""
     remarks: list[str]
-    left_out: dict[str, dict[str, str]]
-    """Role → unusable source → why."""
+    left_out: LeftOut
     files: dict[str, int]
     """Each file's size in bytes."""
 
-    @property
-    def job(self) -> Job:
-        return Job(**{field: getattr(self, field) for field in Job.model_fields})
+    def rows_of(self, split: str | None) -> range:
+        """The rows of the manifest that a split has, or all of them."""
+        first = 0
+        for name, size in self.splits.items():
+            if name == split:
+                return range(first, first + size.count)
+            first += size.count
+        return range(first)
 
     def damaged_files(self, folder: Path) -> list[str]:
+        """Those that are missing or have the wrong size."""
         paths = {name: folder / name for name in self.files}
         return [name for name, path in paths.items() if not path.is_file() or path.stat().st_size != self.files[name]]
 
@@ -107,8 +124,13 @@ def parse_record(kind: type[Record], text: str | bytes, origin: Path) -> Record:
 
 
 def read_card(folder: Path) -> Card:
+    """The card of a finished set."""
     if (folder / CARD).is_file():
-        return parse_record(Card, (folder / CARD).read_bytes(), folder / CARD)
+        card = parse_record(Card, (folder / CARD).read_bytes(), folder / CARD)
+        for ranges in card.realised.values() if card.format_version == 1 else ():
+            if ranges.get("drr_db", (0, 0))[1] > DRIEST_DRR_DB:  # format 1 stored a figure even there
+                ranges.pop("rt60_measured_s", None)
+        return card
     if (folder / UNFINISHED).exists():
         raise RealssaError(f"{folder} is unfinished. Run the same `realssa generate` command again to complete it.")
     raise RealssaError(f"{folder} is not a realssa data set: it has no {CARD}. Give the folder that `generate` wrote.")

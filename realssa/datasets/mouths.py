@@ -1,6 +1,8 @@
 """Mouth frames in a data set: each clip's are stored once, in blocks, as compressed differences between frames."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+import tarfile
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from realssa.corpora import Clip, Store
-from realssa.datasets.shards import MEMBER, Member, ShardWriter, read_member
-from realssa.simulation.recipe import Source
+from realssa.datasets.shards import MEMBER, ShardMember, ShardWriter, read_member
+from realssa.simulation.faces import own_frames
+from realssa.simulation.recipe import Track
+from realssa.storage.tars import read_span
 from realssa.units import MOUTH_PX, SAMPLES_PER_FRAME, Mouth
 
 INDEX = "mouths/index.parquet"
@@ -17,19 +21,10 @@ BLOCK_FRAMES = 200
 _SCHEMA = pa.schema([("block", pa.string()), ("shard", pa.string()), ("member", MEMBER)])
 
 
-def blocks_of(source: Source) -> range:
-    first, last = source.start // SAMPLES_PER_FRAME, (source.start + source.samples - 1) // SAMPLES_PER_FRAME
+def blocks_of(track: Track) -> range:
+    """The blocks of its clip that hold a track's frames."""
+    first, last = track.start // SAMPLES_PER_FRAME, (track.start + track.samples - 1) // SAMPLES_PER_FRAME
     return range(first // BLOCK_FRAMES, last // BLOCK_FRAMES + 1)
-
-
-def in_step(frames: Mouth, first_frame: int, source: Source, samples: int) -> Mouth:
-    """A source's frames on the timeline of a mixture of `samples`; the lips hold still before and after it.
-
-    `frames` are the clip's from `first_frame` on.
-    """
-    clock = np.arange(samples // SAMPLES_PER_FRAME) - source.at // SAMPLES_PER_FRAME
-    own = clock.clip(0, (source.samples - 1) // SAMPLES_PER_FRAME) + source.start // SAMPLES_PER_FRAME
-    return frames.take(own - first_frame, axis=0, mode="clip")
 
 
 def write_mouths(path: Path, shard: str, clips: Iterable[tuple[Store, Clip, Sequence[int]]]) -> pa.Table:
@@ -48,29 +43,43 @@ def write_mouths(path: Path, shard: str, clips: Iterable[tuple[Store, Clip, Sequ
 
 
 class StoredMouths:
+    """The mouths of one data set, by the file `INDEX`."""
+
     def __init__(self, index: Path) -> None:
         self._folder, self._index = index.parent.parent, pq.read_table(index, use_threads=False).combine_chunks()
         self._rows = {name: row for row, name in enumerate(self._index["block"].to_pylist())}
 
-    def read(self, source: Source, samples: int) -> Mouth | None:
-        """The source's lips in step with a mixture of `samples`, if the set holds them."""
-        blocks = blocks_of(source)
-        parts = list(self._blocks(source.clip, blocks))
-        if not parts:
+    def read(self, track: Track) -> Mouth | None:
+        """A track's own frames, if the set holds them."""
+        blocks = list(itertools.takewhile(lambda block: _name(track.clip, block) in self._rows, blocks_of(track)))
+        if not blocks:
             return None
-        return in_step(np.concatenate(parts) if parts[1:] else parts[0], blocks[0] * BLOCK_FRAMES, source, samples)
+        parts = [self.block(track.clip, block) for block in blocks]
+        return own_frames(np.concatenate(parts) if len(parts) > 1 else parts[0], blocks[0] * BLOCK_FRAMES, track)
 
-    def _blocks(self, clip: Clip, blocks: range) -> Iterator[Mouth]:
-        for block in blocks:
-            if (row := self._rows.get(_name(clip, block))) is None:
-                return
-            shard, member = (self._index[column][row].as_py() for column in ("shard", "member"))
-            content = read_member(self._folder / shard, Member(**member))
-            changes = pa.CompressedInputStream(pa.BufferReader(content), "zstd").read_buffer()
-            frames = np.frombuffer(changes, np.uint8).reshape(-1, MOUTH_PX, MOUTH_PX).copy()
-            for previous, frame in zip(frames, frames[1:], strict=False):  # noqa: RUF007
-                frame += previous
-            yield frames
+    def blocks_held(self, clip: Clip) -> list[int]:
+        """Which of a clip's blocks are stored."""
+        count = clip.samples // SAMPLES_PER_FRAME // BLOCK_FRAMES + 1
+        return [block for block in range(count) if _name(clip, block) in self._rows]
+
+    def block(self, clip: Clip, block: int) -> Mouth:
+        """The frames of a block that is stored."""
+        content = read_member(*self._place(clip, block))
+        changes = pa.CompressedInputStream(pa.BufferReader(content), "zstd").read_buffer()
+        frames = np.frombuffer(changes, np.uint8).reshape(-1, MOUTH_PX, MOUTH_PX).copy()
+        for previous, frame in itertools.pairwise(frames):
+            frame += previous
+        return frames
+
+    def is_labelled(self, clip: Clip, block: int) -> bool:
+        """Whether the shard has this block's name where the index points."""
+        shard, member = self._place(clip, block)
+        header = read_span(shard, member.offset - tarfile.BLOCKSIZE, tarfile.BLOCKSIZE)
+        return header.startswith(_name(clip, block).encode())
+
+    def _place(self, clip: Clip, block: int) -> tuple[Path, ShardMember]:
+        row = self._rows[_name(clip, block)]
+        return self._folder / self._index["shard"][row].as_py(), ShardMember(**self._index["member"][row].as_py())
 
 
 def _name(clip: Clip, block: int) -> str:

@@ -28,6 +28,7 @@ def known_locations(origin: Origin, folder: Path, named: Mapping[str, str] | Non
 
 
 def missing_roles(needed: Iterable[str], locations: Mapping[str, str]) -> list[str]:
+    """Those of the `needed` roles that have no place."""
     return [role for role in needed if role not in locations]
 
 
@@ -39,6 +40,7 @@ class SetCorpora:
 
     @cached_property
     def locations(self) -> dict[str, str]:
+        """Role → place."""
         locations = known_locations(self._origin, self._folder)
         if missing := missing_roles(self._origin.corpora, locations):
             raise RealssaError(
@@ -49,4 +51,6 @@ class SetCorpora:
 
     @cached_property
     def stores(self) -> dict[str, Store]:
-        return {role: open_role(role, location).store for role, location in self.locations.items()}
+        """Role → store, which reads as it did when the recipes were drawn."""
+        version = self._origin.recipe_format
+        return {role: open_role(role, place).store.as_format(version) for role, place in self.locations.items()}

@@ -2,9 +2,8 @@
 
 import copy
 import hashlib
-import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,11 +11,15 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from realssa.corpora import Clip
 from realssa.datasets import manifest
-from realssa.datasets.base import Dataset, Example, Variable
-from realssa.datasets.examples import Home, RenderedExample, StoredExample
+from realssa.datasets.base import Dataset, Example, TargetClip
+from realssa.datasets.command import command_of
+from realssa.datasets.examples import FreshExample, Home, RenderedExample, StoredExample
 from realssa.datasets.origins import open_role
 from realssa.errors import RealssaError
+from realssa.media.degradation import VideoFaults
+from realssa.simulation import variations
 from realssa.simulation.pools import Piece, with_groups
 from realssa.simulation.recipe import Recipe, is_responses_role
 from realssa.simulation.sampler import Sampler
@@ -26,6 +29,8 @@ if TYPE_CHECKING:
 
 
 class SimulatedSet(Dataset):
+    """A folder that `realssa generate` wrote, or one split of it."""
+
     has_near = True
 
     def __init__(self, folder: Path, split: str | None) -> None:
@@ -34,105 +39,131 @@ class SimulatedSet(Dataset):
         self.name, self.fingerprint, self.split, self.splits = folder.name, card.fingerprint, split, tuple(card.splits)
         self.demo, self.drawn_mouths = card.demo, card.corpora["target"].demo
         self.redistributable = all(corpus.redistributable for corpus in card.corpora.values())
-        self.protocol, self.metrics = card.protocol, card.metrics
+        self.protocol, self.metrics, self.microphones = card.protocol, card.metrics, card.mics
+        self.most_near = max(scene.near.count[1] for scene in card.scenes.values())
+        self.may_be_absent = any(scene.target.absent for scene in card.scenes.values())
         self.require_split()
         if damaged := card.damaged_files(folder):
             raise RealssaError(
                 f"{folder}: {damaged[0]} is missing or has the wrong size ({len(damaged)} such in all). "
                 "Copy the set again, or run the same `realssa generate` command to repair it."
             )
+        self._span = card.rows_of(split)
         self._changed: list[Recipe] | None = None
-        ends = [0, *itertools.accumulate(size.count for size in card.splits.values())]
-        self._span = range(*ends[self.splits.index(split) :][:2]) if split else range(ends[-1])
+        self._sounds_as_stored = True
+        self._samplers: dict[tuple[int, ...] | None, Sampler] = {}
 
     @cached_property
-    def table(self) -> "pd.DataFrame":
-        flat = pa.concat_tables(self._home.rows.parts(self._span, manifest.FLAT))
+    def command(self) -> str:  # type: ignore[override]
+        """The `realssa generate` command that makes the set, without paths."""
+        return command_of(self.card)
+
+    @cached_property
+    def table(self) -> "pd.DataFrame":  # type: ignore[override]
+        """The manifest's flat columns. For changed sound, only those that need no rendering."""
+        flat = self._home.rows.flat(self._span)
         if self._changed is None:
             return flat.to_pandas()
-        drawn = {
-            "near_sir_db": [[source.sir_db for source in recipe.near] for recipe in self._changed],
-            "noise_sir_db": flat["noise_sir_db"],
-        }
-        return pa.table(manifest.decided_columns(self._changed) | drawn).to_pandas()
+        columns = dict(zip(flat.column_names, flat.columns, strict=True))
+        if not self._sounds_as_stored:
+            drawn_db = [[track.sir_db for track in recipe.near] for recipe in self._changed]
+            columns = {"near_sir_db": drawn_db, "noise_sir_db": flat["noise_sir_db"]}
+        decided = manifest.decided_columns(self._changed)
+        return pa.table(decided | columns | decided).to_pandas()
 
     def __len__(self) -> int:
         return len(self._span)
 
     def example(self, index: int) -> Example:
-        if self._changed is not None:
-            return RenderedExample(self._home, self._changed[index])
-        return StoredExample(self._home, self._span[index])
+        if self._changed is None:
+            return StoredExample(self._home, self._span[index])
+        if self._sounds_as_stored:
+            return StoredExample(self._home, self._span[index], self._changed[index].video)
+        return RenderedExample(self._home, self._changed[index])
 
-    def fresh(self, seed: int, count: int) -> Sequence[Example]:
-        return _Fresh(self._home, self._sampler.reseeded(f"{self.card.seed}+{seed}"), count)
+    def target_clips(self) -> list[TargetClip]:
+        return [clips[0] for clips in self._clips_on_camera]
 
-    def varied(self, what: Variable, value: float) -> Dataset:
+    def near_target_clips(self) -> list[list[TargetClip]]:
+        return [clips[1:] for clips in self._clips_on_camera]
+
+    def fresh(self, seed: int, count: int, among: Sequence[int] | None = None) -> Sequence[Example]:
+        return _Fresh(self._home, self._sampler(among).reseeded(f"{self.card.seed}+{seed}"), count)
+
+    def varied(self, what: str, value: float) -> Dataset:
+        variations.check_variation(what, value)
+        recipes = self._changed or map(self._home.rows.recipe, self._span)
         other = copy.copy(self)
-        other._changed = [self._vary(self._recipe(index), what, value) for index in range(len(self))]
-        other.fingerprint = hashlib.sha256(f"{self.fingerprint}/{what}={value:g}".encode()).hexdigest()[:32]
         vars(other).pop("table", None)
+        other._changed = [variations.varied(recipe, what, value, self._sampler) for recipe in recipes]
+        other._sounds_as_stored &= what in VideoFaults._fields
+        other.fingerprint = hashlib.sha256(f"{self.fingerprint}/{what}={value:g}".encode()).hexdigest()[:32]
+        other.microphones = other._changed[0].microphones
+        other.may_be_absent |= any(recipe.target.absent for recipe in other._changed)
         return other
 
-    def _vary(self, recipe: Recipe, what: Variable, value: float) -> Recipe:
-        if what == "sir_db":
-            return recipe._replace(near=tuple(source._replace(sir_db=float(value)) for source in recipe.near))
-        if what == "n_near":
-            if value <= len(recipe.near):
-                return recipe._replace(near=recipe.near[: int(value)])
-            return self._sampler.with_near_count(recipe, int(value))
-        if recipe.room is None:
-            raise RealssaError(f"The scene {recipe.scene} has no simulated room, so its RT60 cannot be changed.")
-        return recipe._replace(room=recipe.room._replace(rt60_s=float(value)))
-
-    def _recipe(self, index: int) -> Recipe:
-        return self._changed[index] if self._changed else self._home.rows.recipe(self._span[index])
-
     @cached_property
-    def _sampler(self) -> Sampler:
-        """Draws only clips that this split's recipes use, so nothing can cross a split, whatever the corpora became."""
-        if self.split is None and len(self.splits) > 1:
+    def _clips_on_camera(self) -> list[list[TargetClip]]:
+        """For each item, its clips of the target corpus, with the target's first."""
+        corpus, clips = self.card.corpora["target"], [list[TargetClip]() for _ in self._span]
+        for tracks, rows in self._home.rows.tracks(self._span):
+            on_camera = pc.equal(tracks.field("role"), "target")
+            found = tracks.field("clip").filter(on_camera).to_pylist()
+            for row, clip in zip(rows.filter(on_camera).to_pylist(), found, strict=True):
+                clips[row - self._span.start].append(TargetClip.of(corpus.layout, corpus.digest, Clip(**clip)))
+        return clips
+
+    def _sampler(self, among: Sequence[int] | None = None) -> Sampler:
+        key = None if among is None else tuple(among)
+        if key not in self._samplers:
+            self._samplers[key] = self._new_sampler(among)
+        return self._samplers[key]
+
+    def _new_sampler(self, among: Sequence[int] | None) -> Sampler:
+        """Draws only clips that the items' recipes use, so nothing can cross a split, whatever the corpora became."""
+        card, items = self.card, self.table if among is None else self.table.iloc[list(among)]
+        if len(splits := items["split"].unique()) != 1:
             raise RealssaError(f"New mixtures are made within one split. Load one of {', '.join(self.splits)}.")
-        used, screened = _used_clips(part["recipe"] for part in self._home.rows.parts(self._span, ["recipe"]))
+        names = card.scenes if among is None else set(items["scene"])
+        scenes = {name: scene for name, scene in card.scenes.items() if name in names}
+        used = _UsedClips(self._tracks_of(items.index))
         clips = {}
         for role, location in self._home.corpora.locations.items():
-            table = with_groups(role, open_role(role, location).clips)
-            clips[role] = table.filter(pc.is_in(table["digest"], pa.array(sorted(used[role]), table["digest"].type)))
-            if len(clips[role]) < len(used[role]) and not is_responses_role(role):
+            table, digests = with_groups(role, open_role(role, location).clips), used.digests(role)
+            clips[role] = table.filter(pc.is_in(table["digest"], pa.array(sorted(digests), table["digest"].type)))
+            if len(clips[role]) < len(digests) and not is_responses_role(role):
                 raise RealssaError(
                     f"{location} has changed since {self.name} was made. "
                     f"`realssa generate --from {self._home.folder}` names the files that differ."
                 )
-        card = self.card
-        return Sampler(
-            card.scenes, clips, self.split or self.splits[0], 0, card.mics, card.split_by == "clip", screened
-        )
+        return Sampler(scenes, clips, splits[0], 0, card.mics, card.split_by == "clip", used.is_unscreened)
+
+    def _tracks_of(self, indexes: "pd.Index") -> Iterator[pa.Array]:
+        wanted = pa.array(indexes.to_numpy() + self._span.start)
+        for tracks, rows in self._home.rows.tracks(self._span):
+            yield tracks if len(indexes) == len(self) else tracks.filter(pc.is_in(rows, wanted))
 
 
-class _Unscreened:
-    """Names of the target pieces that were not checked when the set was made: all but those that it uses."""
+class _UsedClips:
+    """What some recipes' tracks are cut from."""
 
-    def __init__(self, screened: set[str]) -> None:
-        self._screened = screened
-
-    def __call__(self, piece: Piece) -> bool:
-        return f"{piece.clip.key}@{piece.start}" not in self._screened and piece.samples != piece.clip.samples
-
-
-def _used_clips(shards: Iterable[pa.ChunkedArray]) -> tuple[dict[str, set[str]], _Unscreened]:
-    """The digests in use by role, and a test for pieces of long clips that no recipe has as its target."""
-    used, responses, screened = defaultdict[str, set[str]](set), set[str](), set[str]()
-    for recipes in shards:
-        targets = pc.struct_field(recipes, "target")
-        others = (pc.list_flatten(pc.struct_field(recipes, name)) for name in ("near", "far", "events", "noise"))
-        for sources in (targets, *others):
-            roles, digests = pc.struct_field(sources, "role"), pc.struct_field(sources, ["clip", "digest"])
+    def __init__(self, parts: Iterator[pa.Array]) -> None:
+        self._by_role, self._responses, self._on_camera = defaultdict[str, set[str]](set), set[str](), set[str]()
+        for tracks in parts:
+            roles, digests = tracks.field("role"), pc.struct_field(tracks, ["clip", "digest"])
             for role in pc.unique(roles).to_pylist():
-                used[role].update(pc.unique(digests.filter(pc.equal(roles, role))).to_pylist())
-            responses.update(pc.unique(pc.struct_field(sources, ["response", "digest"])).drop_null().to_pylist())
-        keys, starts = (pc.struct_field(targets, field).to_pylist() for field in (["clip", "key"], "start"))
-        screened.update(f"{key}@{start}" for key, start in zip(keys, starts, strict=True))
-    return defaultdict(responses.copy, used), _Unscreened(screened)
+                self._by_role[role].update(pc.unique(digests.filter(pc.equal(roles, role))).to_pylist())
+            self._responses.update(pc.unique(pc.struct_field(tracks, ["response", "digest"])).drop_null().to_pylist())
+            on_camera = tracks.filter(pc.equal(roles, "target"))
+            keys, starts = (pc.struct_field(on_camera, field).to_pylist() for field in (["clip", "key"], "start"))
+            self._on_camera.update(f"{key}@{start}" for key, start in zip(keys, starts, strict=True))
+
+    def digests(self, role: str) -> set[str]:
+        return self._responses if is_responses_role(role) else self._by_role[role]
+
+    def is_unscreened(self, piece: Piece) -> bool:
+        """Of a long clip, only the pieces in use were checked for speech when the set was made."""
+        return piece.samples != piece.clip.samples and f"{piece.clip.key}@{piece.start}" not in self._on_camera
 
 
 class _Fresh(Sequence[Example]):
@@ -147,4 +178,4 @@ class _Fresh(Sequence[Example]):
         chosen = range(self._count)[index]
         if isinstance(chosen, range):
             return [self[each] for each in chosen]
-        return RenderedExample(self._home, self._sampler.recipe(chosen))
+        return FreshExample(self._home, self._sampler.recipe(chosen))

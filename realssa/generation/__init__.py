@@ -1,6 +1,8 @@
 """The generating job: corpora, plan, estimate, workers and resuming."""
 
 from realssa.generation.job import generate
-from realssa.generation.request import Request
+from realssa.generation.request import GenerationRequest
 
-__all__ = ["Request", "generate"]
+Request = GenerationRequest
+
+__all__ = ["GenerationRequest", "Request", "generate"]

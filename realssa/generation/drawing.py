@@ -1,52 +1,46 @@
 """Planning by drawing new recipes from the corpora."""
 
-from collections import Counter
 from collections.abc import Mapping
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from realssa.corpora import Corpus
-from realssa.corpora.corpus import VOICE_ROLES
-from realssa.datasets.card import Origin
+from realssa.datasets.card import LeftOut, Origin
 from realssa.errors import RealssaError
-from realssa.generation.plan import Faces, LeftOut, Plan, screen
-from realssa.generation.sources import report_left_out
+from realssa.generation.plan import Faces, RecipePlan, screen
 from realssa.simulation.pools import Piece, with_groups
-from realssa.simulation.recipe import Source
 from realssa.simulation.sampler import Sampler
-from realssa.simulation.scene import Scene
-from realssa.simulation.splits import SHARES, partition, split_counts
+from realssa.simulation.splits import SHARES, share_out, split_counts
+from realssa.terminal import console
 from realssa.units import SAMPLE_RATE, SAMPLES_PER_FRAME
 
 _HOPELESS = 50
 """After so many clips without a face, and nine in ten of those tried, the corpus is not of faces."""
-
-
-def scene_needs(scenes: Mapping[str, Scene]) -> Counter[str]:
-    """For each role, the most that any one scene needs."""
-    needs: Counter[str] = Counter()
-    for name, scene in scenes.items():
-        needs |= scene.needs(name)
-    return needs
+_NAMED = 8
 
 
 class Drawing:
     """Making one shares out the corpora and refuses too few speakers; `plan` then crops the faces in use."""
 
     def __init__(self, origin: Origin, corpora: Mapping[str, Corpus]) -> None:
-        self._origin, self._corpora, self._unusable = origin, corpora, dict[str, str]()
-        self.left_out: LeftOut = {role: dict(corpus.rejected) for role, corpus in corpora.items()}
+        self._origin, self._corpora, self._sizes = origin, corpora, _sizes(origin)
+        self._left_out: LeftOut = {role: dict(corpus.rejected) for role, corpus in corpora.items()}
         shortest = min(scene.target.frames[0] for scene in origin.scenes.values()) * SAMPLES_PER_FRAME
-        targets = corpora["target"].clips
-        self._short = targets.filter(pc.field("samples") < shortest)["key"].to_pylist()
-        self.left_out["target"] |= dict.fromkeys(self._short, f"is shorter than {shortest / SAMPLE_RATE:g} s")
-        for role, reasons in self.left_out.items():
-            report_left_out(role, reasons)
-        self._sizes = _sizes(origin)
-        self.samplers = self._share_out()
+        short = corpora["target"].clips.filter(pc.field("samples") < shortest)["key"].to_pylist()
+        self._left_out["target"] |= dict.fromkeys(short, f"is shorter than {shortest / SAMPLE_RATE:g} s")
+        for role, reasons in self._left_out.items():
+            _report_left_out(role, reasons)
 
-    def plan(self, shard: tuple[int, int] = (1, 1)) -> Plan:
+        self._unusable: dict[str, str] = {}
+        shares = share_out({role: with_groups(role, c.clips) for role, c in corpora.items()}, origin.split_by)
+        by_clip = origin.split_by == "clip"
+        self.samplers = {
+            split: Sampler(origin.scenes, shares[split], split, origin.seed, origin.mics, by_clip, self._is_unusable)
+            for split in self._sizes
+        }
+        self._check()
+
+    def plan(self, shard: tuple[int, int] = (1, 1)) -> RecipePlan:
         """Draw every cast, crop the faces, and draw again without the failures until none is left."""
         stores = {role: corpus.store for role, corpus in self._corpora.items()}
         tried: set[tuple[str, Piece]] = set()
@@ -60,71 +54,51 @@ class Drawing:
                 break
             self._unusable |= failed["target"]
             if len(self._unusable) >= max(_HOPELESS, 0.9 * sum(role == "target" for role, _ in tried)):
-                report_left_out("target", self._unusable)
+                _report_left_out("target", self._unusable)
                 raise RealssaError("Almost no target clip shows a face. Give videos of a face, or 96×96 mouth crops.")
-            try:
-                self._check(self.samplers)
-            except RealssaError:
-                report_left_out("target", self._unusable)
-                self.samplers = self._share_out()
-        report_left_out("target", unusable := dict(sorted(self._unusable.items())))
-        for role, clip in [(role, clip) for role, clip in faces if role == "speech" and clip.key in faceless]:
-            del faces[role, clip]
-        left_out = self.left_out | {"target": self.left_out["target"] | unusable}
-        return Plan(counts, lambda split, rows: [*map(self.samplers[split].recipe, rows)], faces, left_out)
+            self._check()
+        _report_left_out("target", unusable := dict(sorted(self._unusable.items())))
+        faces.forget("speech", faceless)
+        left_out = self._left_out | {"target": self._left_out["target"] | unusable}
+        return RecipePlan(counts, lambda split, rows: [*map(self.samplers[split].recipe, rows)], faces, left_out)
+
+    def _is_unusable(self, piece: Piece) -> bool:
+        return bool(self._unusable) and piece.among(self._unusable)
 
     def _cast(self) -> tuple[dict[str, int], Faces, set[tuple[str, Piece]]]:
-        counts, faces, targets, pieces = {}, Faces(set), set(), set()
+        """Each split's count of mixtures, the frames that they need, and the pieces that those are of."""
+        counts, faces, filmed = {}, Faces(set), set()
         for split, size in self._sizes.items():
             count = samples = 0
             while (count if self._origin.count else samples) < size:
-                target, near, _ = self.samplers[split].cast(count)
-                count, samples = count + 1, samples + target.samples
-                targets.add(target)
-                for piece, source in near:
-                    if source.clip.video:
-                        pieces.add((source.role, piece))
-                        faces.need([source])
+                recipe, pieces = self.samplers[split].cast(count)
+                count, samples = count + 1, samples + recipe.samples
+                faces.need(recipe)
+                filmed.update((t.role, piece) for t, piece in zip(recipe.tracks, pieces, strict=True) if t.clip.video)
             counts[split] = count
-        faces.need(Source("target", *target[:3], 0) for target in targets)
-        return counts, faces, pieces | {("target", target) for target in targets}
+        return counts, faces, filmed
 
-    def _share_out(self) -> dict[str, Sampler]:
-        origin, by_clip = self._origin, self._origin.split_by == "clip"
-        clips = {role: with_groups(role, corpus.clips) for role, corpus in self._corpora.items()}
-        gone = pa.array([*self._short, *self._unusable], clips["target"]["key"].type)
-        clips["target"] = clips["target"].filter(pc.invert(pc.is_in(clips["target"]["key"], gone)))
-        needs = scene_needs(origin.scenes)
-        if "speech" in clips:
-            on_camera = pc.is_in(pc.unique(clips["speech"]["speaker"]), pc.unique(clips["target"]["speaker"]))
-            in_both = pc.sum(on_camera).as_py() or 0
-            needs["speech"] += min(needs["target"], in_both // len(SHARES))
-        for role in VOICE_ROLES if by_clip else ():
-            if role == "target" or (role in clips and origin.corpora[role].digest == origin.corpora["target"].digest):
-                table = clips[role]
-                clips[role] = table.set_column(table.column_names.index("group"), "group", table["key"])
-        shares = {"test": clips} if origin.split_by == "none" else partition(clips, needs)
-        unusable = self._unusable
-        samplers = {
-            split: Sampler(
-                origin.scenes, shares[split], split, origin.seed, origin.mics, by_clip, lambda p: p.among(unusable)
-            )
-            for split in self._sizes
-        }
-        self._check(samplers)
-        return samplers
-
-    @staticmethod
-    def _check(samplers: Mapping[str, Sampler]) -> None:
-        for sampler in samplers.values():
-            sampler.check()
+    def _check(self) -> None:
+        try:
+            for sampler in self.samplers.values():
+                sampler.check()
+        except RealssaError:
+            _report_left_out("target", self._unusable)
+            raise
 
 
 def _sizes(origin: Origin) -> Mapping[str, float]:
     """By split: mixtures, or with `hours` samples."""
-    if origin.count:
-        return {"test": origin.count} if origin.split_by == "none" else split_counts(origin.count)
-    samples = (origin.hours or 0) * 3600 * SAMPLE_RATE
-    return (
-        {"test": samples} if origin.split_by == "none" else {split: share * samples for split, share in SHARES.items()}
-    )
+    size = origin.count or (origin.hours or 0) * 3600 * SAMPLE_RATE
+    if origin.split_by == "none":
+        return {"test": size}
+    return split_counts(origin.count) if origin.count else {split: share * size for split, share in SHARES.items()}
+
+
+def _report_left_out(role: str, reasons: Mapping[str, str]) -> None:
+    if reasons:
+        console.print(f"Left out of the {role} corpus: {len(reasons)} unusable.")
+        for key in list(reasons)[:_NAMED]:
+            console.print(f"  {key} {reasons[key]}")
+        if len(reasons) > _NAMED:
+            console.print("  The card lists the rest.")

@@ -1,8 +1,6 @@
 """From a request to a finished data set."""
 
-import gc
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +11,9 @@ from realssa.datasets.mouths import write_mouths
 from realssa.datasets.writing import write_audio_shard
 from realssa.generation.estimate import announce, estimate
 from realssa.generation.folder import Folder
-from realssa.generation.plan import Plan
+from realssa.generation.plan import RecipePlan
 from realssa.generation.preparing import prepare
-from realssa.generation.request import Request
+from realssa.generation.request import GenerationRequest
 from realssa.storage.atomic import sole_writer
 from realssa.terminal import console
 from realssa.workers import parallel_map
@@ -23,10 +21,10 @@ from realssa.workers import parallel_map
 _CLIPS_PER_MOUTH_SHARD = 200
 
 
-def generate(request: Request) -> Card | None:
+def generate(request: GenerationRequest) -> Card | None:
     """Make the data set, or go on with it. None means that other parts of a job in parts are still to come.
 
-    The work runs where the surrounding `storage.workers.workers` block says, and else in this process.
+    The work runs where the surrounding `workers.workers` block says, and else in this process.
     """
     if request.engine == "gpurir":
         check_gpurir()
@@ -35,6 +33,10 @@ def generate(request: Request) -> Card | None:
         console.print(note)
     job = Job(**dict(origin), stems=request.stems, engine=request.engine)
     folder, (part, parts) = Folder(Path(request.out).expanduser().absolute(), job), request.shard
+    if not request.manifest and folder.holds_older_recipes():
+        console.print(f"{request.out} was drawn by an earlier version, and keeps its recipes.")
+        options: dict[str, Any] = {name: getattr(request, name) for name in ("corpora", "stems", "engine", "shard")}
+        return generate(GenerationRequest(request.out, manifest=folder.path, **options))
     if card := folder.finished():
         console.print(f"{request.out} already holds this data set.")
         folder.note_locations(locations)
@@ -43,7 +45,7 @@ def generate(request: Request) -> Card | None:
     plan = planner.plan(request.shard)
     audio, faces = _audio_shards(plan), _mouth_shards(plan)
 
-    with sole_writer(folder.work / f"part-{part}-of-{parts}", folder.path), _uncollected():
+    with sole_writer(folder.work / f"part-{part}-of-{parts}", folder.path):
         with folder.lock():
             if not (card := folder.finished()):
                 folder.claim()
@@ -57,20 +59,12 @@ def generate(request: Request) -> Card | None:
                 card = folder.finish(list(audio), list(faces), plan.left_out)
     if card:
         folder.tidy()
+        for remark in card.remarks[len(origin.notes()) :]:
+            console.print(remark)
     return card
 
 
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """The plan lasts as long as the job. The garbage collector would walk it again every few shards."""
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()
-
-
-def _audio_shards(plan: Plan) -> dict[str, tuple[str, range]]:
+def _audio_shards(plan: RecipePlan) -> dict[str, tuple[str, range]]:
     """Shard → split and rows. The size follows from the set's alone: small sets get enough shards for many cores."""
     size = min(max(sum(plan.counts.values()) // 48, 16), 500)
     return {
@@ -80,7 +74,7 @@ def _audio_shards(plan: Plan) -> dict[str, tuple[str, range]]:
     }
 
 
-def _mouth_shards(plan: Plan) -> dict[str, list[Any]]:
+def _mouth_shards(plan: RecipePlan) -> dict[str, list[Any]]:
     """Shard → role, clip and blocks. A clip in two roles is stored once."""
     by_content: dict[str, Any] = {}
     for (role, clip), blocks in sorted(plan.faces.items(), reverse=True):
@@ -96,7 +90,7 @@ def _tasks(
     shards: list[str],
     audio: Mapping[str, tuple[str, range]],
     faces: Mapping[str, list[Any]],
-    plan: Plan,
+    plan: RecipePlan,
     stores: Mapping[str, Store],
     job: Job,
 ) -> Iterator[tuple[Any, ...]]:

@@ -2,18 +2,16 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 
 from realssa.corpora import Clip, Store
+from realssa.datasets.card import LeftOut
 from realssa.datasets.mouths import blocks_of
 from realssa.media.mouths import NoFaceError
 from realssa.simulation.excerpts import is_audible
 from realssa.simulation.pools import Piece
-from realssa.simulation.recipe import Recipe, Source
+from realssa.simulation.recipe import Recipe
 from realssa.workers import parallel_map
-
-LeftOut = dict[str, dict[str, str]]
-"""Role → source → why it cannot be used."""
 
 _SPEECH_FLOOR = 0.01
 """A piece of a long clip that stays 40 dB under the clip's peak is a pause."""
@@ -22,14 +20,22 @@ _SPEECH_FLOOR = 0.01
 class Faces(defaultdict[tuple[str, Clip], set[int]]):
     """The blocks of mouth frames that a set needs, by role and clip."""
 
-    def need(self, sources: Iterable[Source]) -> None:
-        for source in sources:
-            if source.clip.video:
-                self[source.role, source.clip].update(blocks_of(source))
+    def need(self, recipe: Recipe) -> None:
+        """Add the frames of the recipe's target and near talkers."""
+        for track in recipe.of_kind("target", "near"):
+            if track.clip.video:
+                self[track.role, track.clip].update(blocks_of(track))
+
+    def forget(self, role: str, keys: Container[str]) -> None:
+        """Take out a role's clips that turned out to have no face."""
+        for clip in [clip for its_role, clip in self if its_role == role and clip.key in keys]:
+            del self[role, clip]
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class RecipePlan:
+    """All that writing a set needs to know."""
+
     counts: dict[str, int]
     """Mixtures by split."""
     recipes: Callable[[str, range], list[Recipe]]
@@ -46,12 +52,11 @@ def screen(pieces: Iterable[tuple[str, Piece]], stores: Mapping[str, Store], sha
     by_clip = defaultdict(list)
     for role, piece in pieces:
         by_clip[role, piece.clip].append(piece)
-    tasks = [
-        (role, stores[role], clip, parts)
-        for (role, clip), some in sorted(by_clip.items())
-        if (parts := [p for p in some if role == "target" and p.samples < clip.samples])
-        or not stores[role].has_mouth(clip)
-    ]
+    tasks = []
+    for (role, clip), its_pieces in sorted(by_clip.items()):
+        parts = [piece for piece in its_pieces if role == "target" and piece.samples < clip.samples]
+        if parts or not stores[role].has_mouth(clip):
+            tasks.append((role, stores[role], clip, parts))
     start = len(tasks) * (shard[0] - 1) // shard[1]
     left_out: LeftOut = defaultdict(dict)
     for role, found in parallel_map(_screen_clip, tasks[start:] + tasks[:start], "Cropping mouths", len(tasks)):

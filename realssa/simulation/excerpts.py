@@ -1,11 +1,11 @@
-"""The dry audio of a recipe's sources."""
+"""The dry audio of a recipe's tracks."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
 from realssa.corpora import Clip, Store
-from realssa.simulation.recipe import Source
+from realssa.simulation.recipe import Track
 from realssa.units import SAMPLE_RATE, Audio
 
 _FADE = SAMPLE_RATE // 100
@@ -25,30 +25,36 @@ class Excerpts:
         self._stores = stores
         self.moved: list[str] = []
 
-    def once(self, source: Source) -> Audio:
-        """The source from the mixture's start to its own end."""
-        excerpt = self._stores[source.role].audio(source.clip, source.start, source.samples)
-        if source.role != "events" and not is_audible(excerpt):
-            excerpt = self._from_first_sound(source)[: source.samples]
-        return np.concatenate([np.zeros(source.at, np.float32), excerpt]) if source.at else excerpt
+    def once(self, track: Track, faded: bool = False) -> Audio:
+        """The track from the mixture's start to its own end. One that is `faded` begins and ends without a click."""
+        if track.absent:
+            return np.zeros(track.at + 1, np.float32)
+        excerpt = self._stores[track.role].audio(track.clip, track.start, track.samples)
+        if track.kind != "events" and not is_audible(excerpt):
+            excerpt = self._from_first_sound(track)[: track.samples]
+        if faded:
+            ramp = np.linspace(0, 1, min(_FADE, len(excerpt) // 4), dtype=np.float32)
+            excerpt[: len(ramp)] *= ramp
+            excerpt[len(excerpt) - len(ramp) :] *= ramp[::-1]
+        return np.concatenate([np.zeros(track.at, np.float32), excerpt]) if track.at else excerpt
 
-    def repeated(self, source: Source, samples: int) -> Audio:
-        """`samples` of a source that began before the mixture, and is cross-faded into itself where it ends."""
-        store, phase = self._stores[source.role], -source.at
-        if phase + samples <= source.samples:
-            excerpt = store.audio(source.clip, source.start + phase, samples)
+    def repeated(self, track: Track, samples: int) -> Audio:
+        """`samples` of a track that began before the mixture, and is cross-faded into itself where it ends."""
+        store, phase = self._stores[track.role], -track.at
+        if phase + samples <= track.samples:
+            excerpt = store.audio(track.clip, track.start + phase, samples)
         else:
-            excerpt = _looped(store.audio(source.clip, source.start, source.samples), phase, samples)
-        return excerpt if is_audible(excerpt) else _looped(self._from_first_sound(source), 0, samples)
+            excerpt = _looped(store.audio(track.clip, track.start, track.samples), phase, samples)
+        return excerpt if is_audible(excerpt) else _looped(self._from_first_sound(track), 0, samples)
 
     def response(self, role: str, clip: Clip) -> Audio:
         """A measured response from 1 ms before its direct sound, so that the lips stay in step."""
         response = self._stores[role].audio(clip, 0, _LONGEST_RESPONSE)
         return response[max(0, _first_loud(response) - SAMPLE_RATE // 1000) :]
 
-    def _from_first_sound(self, source: Source) -> Audio:
-        self.moved.append(source.clip.key)
-        whole = self._stores[source.role].audio(source.clip)
+    def _from_first_sound(self, track: Track) -> Audio:
+        self.moved.append(track.clip.key)
+        whole = self._stores[track.role].audio(track.clip)
         return whole[_first_loud(whole) :]
 
 
@@ -61,5 +67,6 @@ def _looped(whole: Audio, phase: int, samples: int) -> Audio:
     fade = min(_FADE, len(whole) // 4)
     period = len(whole) - fade
     ramp = np.sqrt((np.arange(fade, dtype=np.float32) + 0.5) / max(fade, 1))
-    cycle = [whole[:fade] * ramp + whole[period:] * ramp[::-1], whole[fade:period]]
-    return np.concatenate([whole[:period], *cycle * ((phase + samples) // period)])[phase : phase + samples]
+    seam = whole[:fade] * ramp + whole[period:] * ramp[::-1]
+    repeats = [seam, whole[fade:period]] * ((phase + samples) // period)
+    return np.concatenate([whole[:period], *repeats])[phase : phase + samples]

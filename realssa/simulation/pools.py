@@ -1,14 +1,15 @@
 """One split's share of a corpus, arranged for drawing: by speaker (or room), then by piece of a clip."""
 
 import itertools
+import math
 from collections.abc import Callable, Container, Iterator
-from random import Random
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from realssa.corpora import Clip
+from realssa.simulation.draws import Draws
 from realssa.simulation.recipe import is_responses_role
 from realssa.simulation.scene import TargetSettings
 from realssa.units import SAMPLES_PER_FRAME
@@ -27,13 +28,15 @@ class Piece(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The clip's key, and for a part of it also where that starts."""
         return self.clip.key if self.samples == self.clip.samples else f"{self.clip.key}@{self.start}"
 
     def among(self, names: Container[str]) -> bool:
+        """Whether `names` has this piece, or its whole clip."""
         return self.clip.key in names or self.name in names
 
 
-class Pool:
+class ClipPool:
     """Clips are turned into pieces one speaker at a time, on first use, so a small job over a large corpus is quick."""
 
     def __init__(self, clips: pa.Table, target: TargetSettings | None = None, by: str = "speaker") -> None:
@@ -42,18 +45,20 @@ class Pool:
         self._clips, self._target = clips.sort_by([(by, "ascending"), ("key", "ascending")]), target
         counts = pc.value_counts(self._clips[by])
         self.speakers: list[str] = counts.field("values").to_pylist()
+        self.people = {speaker.casefold() for speaker in self.speakers}
         self._firsts = [0, *itertools.accumulate(counts.field("counts").to_pylist())]
         self._pieces: dict[int, list[Piece]] = {}
 
-    def draw_speaker(self, rng: Random) -> list[Piece]:
+    def draw_speaker(self, draws: Draws) -> list[Piece]:
         """The pieces of a random speaker."""
-        index = int(rng.random() * len(self.speakers))
+        index = draws.below(len(self.speakers))
         if index not in self._pieces:
             self._pieces[index] = _pieces(self._clips[self._firsts[index] : self._firsts[index + 1]], self._target)
         return self._pieces[index]
 
-    def draw(self, rng: Random) -> Piece:
-        return pick(rng, self.draw_speaker(rng))
+    def draw(self, draws: Draws) -> Piece:
+        """A random piece of a random speaker."""
+        return draws.pick(self.draw_speaker(draws))
 
     def count(self, unusable: Callable[[Piece], bool], clips: bool) -> int:
         """How many speakers (or `clips`) have a usable piece. Only pieces that were drawn can be known as unusable."""
@@ -62,10 +67,6 @@ class Pool:
             unseen = len(self._clips) - sum(self._firsts[index + 1] - self._firsts[index] for index in self._pieces)
             return unseen + sum(map(len, seen))
         return len(self.speakers) - len(seen) + sum(map(bool, seen))
-
-
-def pick(rng: Random, pieces: list[Piece]) -> Piece:
-    return pieces[int(rng.random() * len(pieces))]
 
 
 def with_groups(role: str, clips: pa.Table) -> pa.Table:
@@ -96,7 +97,7 @@ def _cut(clip: Clip, text: str, words: pa.ListScalar, target: TargetSettings) ->
     else:
         spans = [span for span in _at_words(words.as_py() or [], frames, most) if least <= span[1] - span[0] <= most]
     if not spans:
-        length = max(least, frames // -(-frames // most))
+        length = max(least, frames // math.ceil(frames / most))
         spans = [(first, first + length, "") for first in range(0, frames - length + 1, length)]
     return [Piece(clip, a * SAMPLES_PER_FRAME, (b - a) * SAMPLES_PER_FRAME, text) for a, b, text in spans]
 

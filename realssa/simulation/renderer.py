@@ -1,26 +1,26 @@
 """Recipe → stems. The only randomness is the recipe's own seed."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from realssa.acoustics import decay
-from realssa.acoustics.convolution import babble, convolve, fast_size
+from realssa.acoustics import convolution, decay, movement, whole_convolution
 from realssa.acoustics.diffuse import spread
 from realssa.acoustics.images import image_sources
 from realssa.acoustics.loudness import Meter
-from realssa.acoustics.responses import Engine, direct_paths, impulse_responses
+from realssa.acoustics.responses import Engine, direct_paths, early_samples, impulse_responses
+from realssa.acoustics.walls import walls_of
 from realssa.corpora import Store
 from realssa.simulation.excerpts import Excerpts
-from realssa.simulation.recipe import Recipe, responses_role
-from realssa.simulation.sampler import travel_samples
+from realssa.simulation.faces import find_rest
+from realssa.simulation.recipe import Recipe, Track, responses_role
 from realssa.units import SAMPLE_RATE, Audio
 
 PEAK_LIMIT = 0.891
 """Just under −1 dBFS."""
-_EARLY_SAMPLES = SAMPLE_RATE // 20
+_EARLY_REFERENCE = SAMPLE_RATE // 20
 
 
 class Stems(NamedTuple):
@@ -36,7 +36,7 @@ class Stems(NamedTuple):
     """What a direct or early reference leaves out of the target. Otherwise zeros."""
 
 
-class Outcome(NamedTuple):
+class Measurements(NamedTuple):
     """What rendering measured, at the first microphone and after the final gain. NaN where there is nothing to."""
 
     gain_db: float
@@ -46,76 +46,179 @@ class Outcome(NamedTuple):
     noise_sir_db: float
     event_sir_db: list[float]
     moved: list[str]
+    rest_frame: int | None
 
 
-def render(recipe: Recipe, stores: Mapping[str, Store], engine: Engine = image_sources) -> tuple[Stems, Outcome]:
+def render(recipe: Recipe, stores: Mapping[str, Store], engine: Engine = image_sources) -> tuple[Stems, Measurements]:
     """Mix one recipe from the corpora in `stores`, by role."""
-    samples, excerpts = recipe.samples, Excerpts(stores)
-    spots, talkers = (recipe.target, *recipe.near, *recipe.events), 1 + len(recipe.near)
-    responses = _responses(recipe, excerpts, engine)
-    silence = np.zeros((responses.shape[1], samples), np.float32)
+    studio = _Studio(recipe, stores, engine)
+    heard = [*studio.placed_signals(), *(studio.diffuse(recording) for recording in studio.noise)]
+    tracks = (*studio.placed, *recipe.noise)
+    meters = [Meter(signal[0, measured_span(recipe, track)]) for signal, track in zip(heard, tracks, strict=True)]
+    gains = _gains(recipe, tracks, meters)
+    stems, final = _mix(recipe, heard, gains, studio.far(recipe.samples), studio.reference())
 
-    dry = [excerpts.once(source) for source in spots]
-    heard = list(convolve(dry, responses[: len(spots)], samples))
-    spans = [slice(None)] * talkers
-    spans += [slice(first := min(e.at + travel_samples(e), samples - 1), first + e.samples) for e in recipe.events]
-    for source in recipe.noise:
-        mics_m, rng = np.array(recipe.mics_m or [(0, 0, 0)]), np.random.default_rng([recipe.seed, 1])
-        heard.append(np.array(spread(excerpts.repeated(source, samples), mics_m, rng)))
-        spans.append(slice(None))
-    meters = [Meter(signal[0, span]) for signal, span in zip(heard, spans, strict=True)]
-    gains = [m.gain_for(recipe.level_lufs - s.sir_db) for m, s in zip(meters, (*spots, *recipe.noise), strict=True)]
-    for signal, gain in zip(heard, gains, strict=True):
-        signal *= np.float32(gain)
+    levels = [meter.lufs(gain * final) for meter, gain in zip(meters, gains, strict=True)]
+    target_lufs = recipe.level_lufs + 20 * math.log10(final) if recipe.target.absent else levels[0]
 
-    far = silence
-    if recipe.far:
-        voices = [excerpts.repeated(source, fast_size(samples)) for source in recipe.far]
-        far = babble(voices, responses[len(spots) :], [recipe.level_lufs - s.sir_db for s in recipe.far])[:, :samples]
-    arrival = travel_samples(recipe.target) if recipe.room else int(np.abs(responses[0, 0]).argmax())
-    target, reverberation = heard[0], silence
-    if recipe.reference != "reverberant":
-        target = convolve(dry[:1], _reference(recipe, responses[0], arrival)[None], samples)[0] * np.float32(gains[0])
-        reverberation = heard[0] - target
-    near = np.array(heard[1:talkers], np.float32).reshape(-1, *silence.shape)
-    events, noise = sum(heard[talkers : len(spots)], silence), heard[-1] if recipe.noise else silence
-    stems = Stems(sum(heard, far), target, near, far, noise, events, reverberation)
+    def sirs_db(kind: str) -> list[float]:
+        return [target_lufs - lufs for track, lufs in zip(tracks, levels, strict=True) if track.kind == kind]
 
-    sounding = [stem for stem in stems if stem is not silence and stem.size]
-    final = min(1.0, PEAK_LIMIT / float(max(max(stem.max(), -stem.min()) for stem in sounding)))
-    if final < 1:
-        for stem in sounding:
-            stem *= np.float32(final)
-    target_lufs, *others = (meter.lufs(gain * final) for meter, gain in zip(meters, gains, strict=True))
-    sirs_db, dry_scene = [target_lufs - lufs for lufs in others], responses.shape[-1] == 1
-    return stems, Outcome(
+    response = studio.responses[0, 0]
+    drr_db = decay.drr_db(response, studio.arrival) if len(response) > 1 else math.nan
+    return stems, Measurements(
         gain_db=20 * math.log10(final),
-        rt60_measured_s=math.nan if dry_scene else decay.t30_s(responses[0, 0]),
-        drr_db=math.nan if dry_scene else decay.drr_db(responses[0, 0], arrival),
-        near_sir_db=sirs_db[: talkers - 1],
-        noise_sir_db=sirs_db[-1] if recipe.noise else math.nan,
-        event_sir_db=sirs_db[talkers - 1 : len(spots) - 1],
-        moved=excerpts.moved,
+        rt60_measured_s=decay.t30_s(response) if drr_db <= decay.DRIEST_DRR_DB else math.nan,
+        drr_db=drr_db,
+        near_sir_db=sirs_db("near"),
+        noise_sir_db=sirs_db("noise")[0] if recipe.noise else math.nan,
+        event_sir_db=sirs_db("events"),
+        moved=studio.excerpts.moved,
+        rest_frame=find_rest(recipe, stores["target"]),
     )
 
 
-def _responses(recipe: Recipe, excerpts: Excerpts, engine: Engine) -> Audio:
-    """For the target, near talkers, events and far talkers, in that order."""
-    sources = (recipe.target, *recipe.near, *recipe.events, *recipe.far)
-    if room := recipe.room:
-        positions_m = np.array([source.position_m for source in sources])
-        return impulse_responses(
-            room.size_m, room.rt60_s, positions_m, room.mics_m, recipe.seed, absorption=room.absorption, engine=engine
-        )
-    unit = np.ones(1, np.float32)
-    rows = [excerpts.response(responses_role(recipe.scene), s.response) if s.response else unit for s in sources]
-    return np.array([np.pad(row, (0, max(map(len, rows)) - len(row))) for row in rows])[:, None]
+def render_crop(recipe: Recipe, stores: Mapping[str, Store], engine: Engine, first: int, samples: int) -> Stems:
+    """`samples` of the stems from sample `first`, with the reverberation of what came before.
+
+    The rest is not rendered, so it cannot be measured. Each level is instead foretold from the dry track's loudness
+    and its response's energy, and the far talkers and the peak limit are those of the crop alone.
+    """
+    samples = min(samples, recipe.samples - first)
+    if recipe.reference != "reverberant" or any(track.speed_m_per_s for track in recipe.tracks):
+        return Stems._make(stem[..., first : first + samples] for stem in render(recipe, stores, engine)[0])
+    studio = _Studio(recipe, stores, engine)
+    responses = studio.responses[: len(studio.placed)]
+    heard = list(convolution.convolve(studio.dry, responses, samples, first))
+    heard += [studio.diffuse(recording[first : first + samples]) for recording in studio.noise]
+    meters = [Meter(dry[track.at :]) for dry, track in zip(studio.dry, studio.placed, strict=True)]
+    gains = _gains(recipe, (*studio.placed, *recipe.noise), [*meters, *map(Meter, studio.noise)])
+    for number, response in enumerate(responses):
+        gains[number] /= float(np.linalg.norm(response[0]))
+    return _mix(recipe, heard, gains, studio.far(samples), None)[0]
 
 
-def _reference(recipe: Recipe, response: Audio, arrival: int) -> Audio:
-    """The part of the target's response that makes the reference: the direct sound, or that and 50 ms more."""
-    if recipe.reference == "early":
-        return response[:, : arrival + _EARLY_SAMPLES]
-    if recipe.room and recipe.target.position_m:
-        return direct_paths(recipe.target.position_m, recipe.room.mics_m)
-    return response[:, : arrival + decay.DIRECT_SAMPLES]
+def measured_span(recipe: Recipe, track: Track) -> slice:
+    """The samples over which a track's loudness counts: its own for an event, and for voices in partial overlap."""
+    if track.kind == "events" or (recipe.overlap < 1 and track.kind in ("target", "near")):
+        first = min(track.at + track.flight, recipe.samples - 1)
+        return slice(first, first + track.samples)
+    return slice(None)
+
+
+def _gains(recipe: Recipe, tracks: Sequence[Track], meters: Sequence[Meter]) -> list[float]:
+    return [
+        0.0 if track.absent else meter.gain_for(recipe.level_lufs - track.sir_db)
+        for track, meter in zip(tracks, meters, strict=True)
+    ]
+
+
+def _mix(
+    recipe: Recipe, heard: list[Audio], gains: list[float], far: Audio | None, reference: Audio | None
+) -> tuple[Stems, float]:
+    """The stems, and the one gain on them all that limits their peak. `heard` is each track but the far talkers."""
+    by_kind: dict[str, list[Audio]] = {"target": [], "near": [], "events": [], "noise": []}
+    for track, signal, gain in zip(recipe.of_kind(*by_kind), heard, gains, strict=True):
+        signal *= np.float32(gain)
+        by_kind[track.kind].append(signal)
+    (target,) = by_kind["target"]
+    silence = reverberation = np.zeros(target.shape, np.float32)
+    if reference is not None:
+        reference *= np.float32(gains[0])
+        target, reverberation = reference, target - reference
+    far = silence if far is None else far
+    near = np.array(by_kind["near"], np.float32).reshape(-1, *silence.shape)
+    noise = by_kind["noise"][0] if by_kind["noise"] else silence
+    stems = Stems(sum(heard, far), target, near, far, noise, sum(by_kind["events"], silence), reverberation)
+
+    sounding = [stem for stem in stems if stem is not silence and stem.size]
+    peak = float(max(max(stem.max(), -stem.min()) for stem in sounding))
+    if peak <= PEAK_LIMIT:
+        return stems, 1.0
+    for stem in sounding:
+        stem *= np.float32(PEAK_LIMIT / peak)
+    return stems, PEAK_LIMIT / peak
+
+
+class _Studio:
+    """One recipe's dry tracks and responses, and each of them as the microphones hear it, before any gain."""
+
+    def __init__(self, recipe: Recipe, stores: Mapping[str, Store], engine: Engine) -> None:
+        self._recipe, self._engine = recipe, engine
+        self._convolution = whole_convolution if recipe.format_version == 1 else convolution
+        self.excerpts = Excerpts(stores)
+        self.placed = recipe.of_kind("target", "near", "events")
+        self.responses = self._responses((*self.placed, *recipe.far))
+        self.arrival = recipe.target.flight if recipe.room else int(np.abs(self.responses[0, 0]).argmax())
+        self.dry = [self.excerpts.once(track, recipe.overlap < 1 and track.kind != "events") for track in self.placed]
+        self.noise = [self.excerpts.repeated(track, recipe.samples) for track in recipe.noise]
+
+    def placed_signals(self) -> Audio:
+        """Tracks × microphones × samples, for the target, the near talkers and the events."""
+        recipe, responses = self._recipe, self.responses[: len(self.placed)]
+        walkers = [number for number, track in enumerate(self.placed) if track.speed_m_per_s]
+        if not walkers:
+            return self._convolution.convolve(self.dry, responses, recipe.samples)
+        early, responses = early_samples(recipe.rt60_s or 0), responses.copy()
+        for number in walkers:
+            responses[number, :, : self.placed[number].flight + early] = 0
+        heard = self._convolution.convolve(self.dry, responses, recipe.samples)
+        for number in walkers:
+            heard[number] += self._walking(number, early)
+        return heard
+
+    def diffuse(self, recording: Audio) -> Audio:
+        """Microphones × samples of a background."""
+        if self._recipe.microphones == 1:
+            return recording[None]
+        return spread(recording, np.array(self._recipe.mics_m), np.random.default_rng([self._recipe.seed, 1]))
+
+    def far(self, samples: int) -> Audio | None:
+        """Microphones × samples of all far talkers, at their levels."""
+        if not (tracks := self._recipe.far):
+            return None
+        responses = self.responses[len(self.placed) :]
+        period = self._convolution.period(responses, samples)
+        voices = [self.excerpts.repeated(track, period) for track in tracks]
+        levels = [self._recipe.level_lufs - track.sir_db for track in tracks]
+        return self._convolution.babble(voices, responses, levels)[:, :samples]
+
+    def reference(self) -> Audio | None:
+        """The target's direct sound, or that and 50 ms more; None if the reference is all of it."""
+        recipe, target = self._recipe, self._recipe.target
+        if recipe.reference == "reverberant":
+            return None
+        lasting = _EARLY_REFERENCE if recipe.reference == "early" else 0
+        if target.speed_m_per_s:
+            return self._walking(0, min(lasting, early_samples(recipe.rt60_s or 0)))
+        response = self.responses[:1, :, : self.arrival + (lasting or decay.DIRECT_SAMPLES)]
+        if recipe.room and target.position_m and not lasting:
+            response = direct_paths(target.position_m, recipe.room.mics_m)
+        return self._convolution.convolve(self.dry[:1], response, recipe.samples)[0]
+
+    def _walking(self, number: int, lasting: int) -> Audio:
+        """A moving talker's direct sound, and its reflections of the first `lasting` samples."""
+        room, track, dry, samples = self._recipe.room, self.placed[number], self.dry[number], self._recipe.samples
+        assert room and track.position_m and track.end_m
+        walk = movement.Walk(track.position_m, track.end_m, track.speed_m_per_s)
+        size_m, mics_m = np.array(room.size_m), np.array(room.mics_m)
+        reflection, _ = walls_of(size_m, room.rt60_s, room.absorption)
+
+        def images(places_m: np.ndarray, ends: np.ndarray) -> Audio:
+            return self._engine(size_m, reflection, places_m, mics_m, ends)
+
+        heard = movement.direct_sound(dry, walk, mics_m, samples)
+        return heard + movement.reflected_sound(dry, walk, mics_m, samples, images, lasting) if lasting else heard
+
+    def _responses(self, tracks: Sequence[Track]) -> Audio:
+        recipe = self._recipe
+        if room := recipe.room:
+            positions_m = np.array([track.position_m for track in tracks])
+            size_m, rt60_s, absorption, mics_m = room
+            return impulse_responses(
+                size_m, rt60_s, positions_m, mics_m, recipe.seed, absorption=absorption, engine=self._engine
+            )
+        role, unit = responses_role(recipe.scene), np.ones(1, np.float32)
+        rows = [self.excerpts.response(role, track.response) if track.response else unit for track in tracks]
+        longest = max(map(len, rows))
+        return np.array([np.pad(row, (0, longest - len(row))) for row in rows])[:, None]

@@ -27,15 +27,30 @@ def load_scenes(choices: Sequence[str] = (), overrides: Mapping[str, Any] | None
     return dict(sorted(scenes.items()))
 
 
+def scene_name(choice: str) -> str:
+    """The name in a manifest of the scene that `--scene` takes as `choice`.
+
+    >>> scene_name("Café"), scene_name("mine/lecture.toml")
+    ('medium_indoor', 'lecture')
+    """
+    path = _builtin(choice) or Path(choice)
+    return path.stem if path.suffix.lower() == ".toml" or path.is_file() else choice
+
+
+def builtin_scenes() -> dict[str, Path]:
+    """Name → file."""
+    return {path.stem: path for path in sorted(bundled("scenes").glob("*.toml"))}
+
+
 def _builtin(choice: str) -> Path | None:
     name = choice.strip().lower().replace("-", "_").replace(" ", "_").replace("é", "e")
-    return {path.stem: path for path in bundled("scenes").glob("*.toml")}.get(_ALIASES.get(name, name))
+    return builtin_scenes().get(_ALIASES.get(name, name))
 
 
 def _locate(choice: str) -> Path:
     path = _builtin(choice) or Path(choice).expanduser()
     if not path.is_file():
-        names = ", ".join([*sorted(file.stem for file in bundled("scenes").glob("*.toml")), *_ALIASES])
+        names = ", ".join([*builtin_scenes(), *_ALIASES])
         raise RealssaError(f"There is no scene {choice!r}. Give a TOML file, or one of {names}.")
     return path
 
