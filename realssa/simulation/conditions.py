@@ -1,13 +1,10 @@
 """Conditions beyond the paper's scenes. Each takes a recipe to a recipe, for the sampler and for sweeps alike."""
 
-from realssa.media.degradation import VideoFaults
 from realssa.simulation.draws import Draws
 from realssa.simulation.placement import end_of_path
 from realssa.simulation.recipe import Recipe, Track
-from realssa.simulation.scene import LONGEST_SOLO_S, Scene, VideoSettings
-from realssa.units import FRAME_RATE, SAMPLE_RATE, SAMPLES_PER_FRAME
-
-_FRAME_MS = 1000 // FRAME_RATE
+from realssa.simulation.scene import LONGEST_SOLO_S, Scene
+from realssa.units import SAMPLE_RATE, SAMPLES_PER_FRAME
 
 
 def with_overlap(recipe: Recipe, share: float) -> Recipe:
@@ -70,21 +67,3 @@ def drawn_walk(recipe: Recipe, track: Track, scene: Scene) -> Track:
         return track
     draws = Draws(recipe.seed, f"{track.name}/speed")
     return walking(recipe, track, draws.uniform(settings.speed_m_per_s) if draws.happens(settings.moving) else 0)
-
-
-def with_fault(recipe: Recipe, fault: str, value: float) -> Recipe:
-    """The target's video has this much of one of the `VideoFaults`, in whole pixels and frames."""
-    if fault == "offset_ms":
-        value = round(value / _FRAME_MS) * _FRAME_MS
-    typed = {fault: round(value) if fault == "resolution_px" else float(value)}
-    return recipe._replace(video=recipe.video._replace(**typed))  # type: ignore[arg-type]
-
-
-def with_drawn_faults(recipe: Recipe, video: VideoSettings) -> Recipe:
-    """Each fault that the scene has is drawn by itself."""
-    for fault, off in VideoFaults._field_defaults.items():
-        if (bounds := getattr(video, fault)) != (off, off):
-            draws = Draws(recipe.seed, f"video/{fault}")
-            if draws.happens(video.probability):
-                recipe = with_fault(recipe, fault, draws.uniform(bounds))
-    return recipe

@@ -117,8 +117,7 @@ class Sampler:
             *self._far(cast, scene, stage),
             *self._noise(cast, scene),
         )
-        recipe = conditions.with_absence(cast._replace(tracks=tracks), scene.target.absent)
-        return conditions.with_drawn_faults(recipe, scene.video)
+        return conditions.with_absence(cast._replace(tracks=tracks, video=scene.video.draw(seed)), scene.target.absent)
 
     def with_more_near(self, recipe: Recipe, count: int) -> Recipe:
         """The same mixture, with new near talkers up to `count`."""

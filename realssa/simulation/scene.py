@@ -10,6 +10,8 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from realssa.acoustics import walls
+from realssa.media.degradation import VideoFaults
+from realssa.simulation.draws import Draws
 from realssa.simulation.placement import SOURCE_MARGIN_M, array_margin_m
 from realssa.simulation.recipe import Point, Reference, responses_role
 from realssa.storage.settings import Strict
@@ -169,6 +171,24 @@ class VideoSettings(Strict):
     resolution_px: Annotated[Range, _between(1, MOUTH_PX, "pixels")] = (MOUTH_PX, MOUTH_PX)
     dropped: Shares = (0.0, 0.0)
     offset_ms: Annotated[Range, _between(-LONGEST_OFFSET_MS, LONGEST_OFFSET_MS, "milliseconds")] = (0.0, 0.0)
+
+    def draw(self, seed: int) -> VideoFaults:
+        """One clip's faults. Each is drawn by itself."""
+        faults = VideoFaults()
+        for fault, off in VideoFaults._field_defaults.items():
+            if (bounds := getattr(self, fault)) != (off, off):
+                draws = Draws(seed, f"video/{fault}")
+                if draws.happens(self.probability):
+                    faults = with_fault(faults, fault, draws.uniform(bounds))
+        return faults
+
+
+def with_fault(faults: VideoFaults, fault: str, value: float) -> VideoFaults:
+    """`faults` with one of them at `value`, in whole pixels and frames."""
+    if fault == "offset_ms":
+        value = round(value * FRAME_RATE / 1000) * 1000 / FRAME_RATE
+    typed: dict[str, Any] = {fault: round(value) if fault == "resolution_px" else float(value)}
+    return faults._replace(**typed)
 
 
 class Scene(Strict):

@@ -10,7 +10,7 @@ from realssa.media.degradation import VideoFaults
 from realssa.simulation import conditions
 from realssa.simulation.recipe import Recipe
 from realssa.simulation.sampler import Sampler
-from realssa.simulation.scene import FASTEST_M_PER_S, LONGEST_OFFSET_MS, MOST_MICS, MOST_SOURCES
+from realssa.simulation.scene import FASTEST_M_PER_S, LONGEST_OFFSET_MS, MOST_MICS, MOST_SOURCES, with_fault
 from realssa.units import MOUTH_PX
 
 LIMITS: dict[str, tuple[float, float]] = {
@@ -44,7 +44,7 @@ def check_variation(what: str, value: float) -> None:
 def varied(recipe: Recipe, what: str, value: float, sampler: Callable[[], Sampler]) -> Recipe:
     """The recipe with `what` at `value`. The `sampler` is asked for only if talkers must be added."""
     if what in VideoFaults._fields:
-        return conditions.with_fault(recipe, what, value)
+        return recipe._replace(video=with_fault(recipe.video, what, value))
     if what == "sir_db":
         return recipe.with_tracks(track._replace(sir_db=float(value)) for track in recipe.near)
     if what == "overlap":
