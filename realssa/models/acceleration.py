@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from realssa.errors import is_out_of_memory
 from realssa.models.base import name_of, run
+from realssa.models.graphs import capture
 from realssa.models.kernels import kernels_for, swapped, with_kernels
 from realssa.terminal import console
 
@@ -19,7 +20,7 @@ __all__ = ["Accelerated", "accelerate", "with_kernels"]
 Call = Callable[..., Any]
 """Takes tensors, and gives a tensor or a named tuple of tensors and `None`s."""
 
-_CALLS_BEFORE_PREPARING = 16  # capturing and checking a shape cost about six calls
+_CALLS_BEFORE_PREPARING = 16  # capturing and checking a shape cost about seven calls
 _MOST_UNASKED_SHAPES = 4  # each graph keeps its activations on the device
 _TOLERANCE, _TOLERANCE_IN_16_BITS = 0.01, 0.1  # relative; a GPU's float32 convolutions round to 10 bits
 
@@ -183,32 +184,13 @@ class _Graph:
 
     def __init__(self, call: Call, inputs: Sequence[Tensor]) -> None:
         self.inputs = [x.roll(1, -1) for x in inputs]  # other values, so that the check finds any that are baked in
-        self.graph = torch.cuda.CUDAGraph()
-        kind = inputs[0].device.type
-        uncached = torch.autocast(kind, enabled=torch.is_autocast_enabled(kind), cache_enabled=False)
+        uncached = torch.autocast("cuda", enabled=torch.is_autocast_enabled("cuda"), cache_enabled=False)
         with torch.cuda.device_of(inputs[0]), uncached:
-            stream = torch.cuda.Stream()
-            stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(stream):
-                call(*self.inputs)
-                _refusing_to_wait(call, self.inputs)
-            torch.cuda.current_stream().wait_stream(stream)
-            with torch.cuda.graph(self.graph, stream=stream, capture_error_mode="thread_local"):
-                self.result = call(*self.inputs)
+            self.replay, self.result = capture(lambda: call(*self.inputs))
 
     def __call__(self, *inputs: Tensor) -> Any:
         with torch.cuda.device_of(self.inputs[0]):
             for own, given in zip(self.inputs, inputs, strict=True):
                 own.copy_(given)
-            self.graph.replay()
+            self.replay()
             return _mapped(Tensor.clone, self.result)  # the next replay overwrites them
-
-
-def _refusing_to_wait(call: Call, inputs: Sequence[Tensor]) -> None:
-    """Raise if `call` waits for the GPU. Finding that out during a capture can leave the device unusable."""
-    previous = torch.cuda.get_sync_debug_mode()
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        call(*inputs)
-    finally:
-        torch.cuda.set_sync_debug_mode(previous)

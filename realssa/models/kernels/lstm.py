@@ -15,11 +15,30 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_WIDEST_ROW_BYTES = 256  # of one unit's recurrent weights for one gate; all of them must fit in the registers
+SEQUENCES = 16
+"""How many one program takes: the fewest rows of a matrix product."""
+_SHARED_BYTES_OF_AN_H100 = 227 * 1024
+
+
+def padded_units(units: int) -> int:
+    """The next power of two that a matrix product takes."""
+    return max(2 ** (units - 1).bit_length(), 16)
+
+
+def pipeline_stages(units: int, itemsize: int, device: torch.device) -> int:
+    """How many steps' inputs fit in a multiprocessor's shared memory beside the weights: 3, 1, or 0 if those do not."""
+    capacity, padded = _SHARED_BYTES_OF_AN_H100, padded_units(units)
+    if device.type == "cuda":
+        capacity = getattr(torch.cuda.get_device_properties(device), "shared_memory_per_block_optin", 0)
+    weights_and_operands = 4 * (padded + SEQUENCES) * padded * itemsize
+    one_step_ahead = SEQUENCES * padded * (5 * itemsize + 4)
+    if weights_and_operands + 2 * one_step_ahead <= capacity:
+        return 3
+    return 1 if weights_and_operands <= capacity else 0
 
 
 class FusedLSTM(nn.Module):
-    """Called like `nn.LSTM`. Up to 128 units in 16 bits, or 64 in float32; wider ones go to the plain layer."""
+    """Called like `nn.LSTM`. An H100 has room for 128 units in 16 bits, or 64 in float32; wider ones run plainly."""
 
     hidden_size: int
     num_layers: int
@@ -28,9 +47,10 @@ class FusedLSTM(nn.Module):
     def adopt(self, plain: nn.LSTM) -> None:
         """Keep the plain layer out of sight, as `torch.compile` stops at any use of one."""
         self.plain = (copy.copy(plain),)
+        self.itemsizes = [size for size in (2, 4) if pipeline_stages(self.hidden_size, size, plain.weight_hh_l0.device)]
 
     def forward(self, x: Tensor, start: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-        if self.hidden_size * x.dtype.itemsize > _WIDEST_ROW_BYTES:
+        if x.dtype.itemsize not in self.itemsizes:
             return self.plain[0].train(self.training)(x, start)
         directions, hiddens, cells = 1 + self.bidirectional, [], []
         if start is None:

@@ -10,7 +10,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-_SEQUENCES = 16  # the fewest rows of a matrix product
+from realssa.models.kernels.lstm import SEQUENCES, padded_units, pipeline_stages
+
+_SIZES = ["steps", "sequences"]  # one compilation serves all
 
 
 def forward(*tensors: Tensor) -> None:
@@ -26,11 +28,11 @@ def backward(*tensors: Tensor) -> None:
 def _launch(kernel: triton.JITFunction, tensors: tuple[Tensor, ...]) -> None:
     steps, sequences, directions, four_times_units = tensors[0].shape
     units = four_times_units // 4
-    padded = max(triton.next_power_of_2(units), 16)
+    padded, stages = padded_units(units), pipeline_stages(units, tensors[0].dtype.itemsize, tensors[0].device)
     with torch.cuda.device_of(tensors[0]):
-        kernel[triton.cdiv(sequences, _SEQUENCES), directions](
-            *tensors, steps, sequences, WAYS=directions, UNITS=units, PADDED=padded, ROWS=_SEQUENCES,
-            num_warps=min(padded // 8, 8),
+        kernel[triton.cdiv(sequences, SEQUENCES), directions](
+            *tensors, steps, sequences, WAYS=directions, UNITS=units, PADDED=padded, ROWS=SEQUENCES,
+            STAGES=stages, num_warps=min(padded // 8, 8),
         )  # fmt: skip
 
 
@@ -67,10 +69,11 @@ def _rows(step, steps, sequences, sequence, WAYS: tl.constexpr):
     return (time * sequences + sequence) * WAYS + way
 
 
-@triton.jit
+@triton.jit(do_not_specialize=_SIZES)
 def _forward(
     gates, recurrent, first_hidden, first_cell, outputs, last_hidden, last_cell, cells, whole_gates,
     steps, sequences, WAYS: tl.constexpr, UNITS: tl.constexpr, PADDED: tl.constexpr, ROWS: tl.constexpr,
+    STAGES: tl.constexpr,
 ):  # fmt: skip
     way, sequence = tl.program_id(1), tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
     unit, source = tl.arange(0, PADDED)[None, :], tl.arange(0, PADDED)[:, None]
@@ -78,7 +81,7 @@ def _forward(
     transposed = recurrent + (way * 4 * UNITS + unit) * UNITS + source
     w_i, w_f, w_g, w_o = _four(transposed, UNITS * UNITS, (unit < UNITS) & (source < UNITS))
     hidden, cell = _read(first_hidden + own, inside), _read(first_cell + own, inside)
-    for step in tl.range(steps, num_stages=3):
+    for step in tl.range(steps, num_stages=STAGES):
         rows = _rows(step, steps, sequences, sequence, WAYS)
         i, f, g, o = _four(gates + rows * 4 * UNITS + unit, UNITS, inside)
         before = hidden.to(w_i.dtype)
@@ -93,10 +96,11 @@ def _forward(
     tl.store(last_cell + own, cell, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=_SIZES)
 def _backward(
     whole_gates, recurrent, first_cell, cells, d_outputs, d_last_hidden, d_last_cell, d_gates, d_hidden, d_cell,
     steps, sequences, WAYS: tl.constexpr, UNITS: tl.constexpr, PADDED: tl.constexpr, ROWS: tl.constexpr,
+    STAGES: tl.constexpr,
 ):  # fmt: skip
     way, sequence = tl.program_id(1), tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
     unit, target = tl.arange(0, PADDED)[None, :], tl.arange(0, PADDED)[:, None]
@@ -105,11 +109,12 @@ def _backward(
     w_i, w_f, w_g, w_o = _four(matrix, UNITS * UNITS, (unit < UNITS) & (target < UNITS))
     d_h, d_c = _read(d_last_hidden + own, inside), _read(d_last_cell + own, inside)
     cell = _read(cells + _rows(steps - 1, steps, sequences, sequence, WAYS) * UNITS + unit, inside)
-    for from_end in tl.range(steps, num_stages=3):
+    start = _read(first_cell + own, inside)
+    for from_end in tl.range(steps, num_stages=STAGES):
         step = steps - 1 - from_end
-        rows, earlier = _rows(step, steps, sequences, sequence, WAYS), _rows(step - 1, steps, sequences, sequence, WAYS)
-        before = _read(cells + earlier * UNITS + unit, inside & (step > 0))
-        before += _read(first_cell + own, inside & (step == 0))
+        rows = _rows(step, steps, sequences, sequence, WAYS)
+        earlier = _rows(tl.maximum(step - 1, 0), steps, sequences, sequence, WAYS)
+        before = tl.where(step > 0, _read(cells + earlier * UNITS + unit, inside), start)
         i, f, g, o = _four(whole_gates + rows * 4 * UNITS + unit, UNITS, inside)
         i, f = tl.sigmoid(i.to(tl.float32)), tl.sigmoid(f.to(tl.float32))
         g, o = _tanh(g.to(tl.float32)), tl.sigmoid(o.to(tl.float32))

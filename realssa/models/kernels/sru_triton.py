@@ -10,6 +10,7 @@ import triton.language as tl
 from torch import Tensor
 
 _LANES = 128
+_SIZES = ["width", "forward_width", "sequences", "steps"]  # one compilation serves all
 
 
 def forward(*tensors: Tensor, directions: int) -> None:
@@ -26,11 +27,11 @@ def _launch(kernel: triton.JITFunction, tensors: tuple[Tensor, ...], directions:
     groups, _, width, steps, sequences = tensors[0].shape
     grid = (triton.cdiv(width * sequences, _LANES), groups)
     with torch.cuda.device_of(tensors[0]):
-        kernel[grid](*tensors, width, width // directions, sequences, STEPS=steps, LANES=_LANES)
+        kernel[grid](*tensors, width, width // directions, sequences, steps, LANES=_LANES)
 
 
 @triton.jit
-def _lanes(width, forward_width, sequences, STEPS: tl.constexpr, LANES: tl.constexpr):
+def _lanes(width, forward_width, sequences, steps, LANES: tl.constexpr):
     """For each lane: its number in the group, its channel, its first step's place in a plane, and its stride.
 
     A plane is channels × steps × sequences.
@@ -38,7 +39,7 @@ def _lanes(width, forward_width, sequences, STEPS: tl.constexpr, LANES: tl.const
     lane = tl.program_id(0).to(tl.int64) * LANES + tl.arange(0, LANES)
     channel = lane // sequences
     goes_forward = channel < forward_width
-    first = (channel * STEPS + tl.where(goes_forward, 0, STEPS - 1)) * sequences + lane % sequences
+    first = (channel * steps + tl.where(goes_forward, 0, steps - 1)) * sequences + lane % sequences
     return lane, channel, first, tl.where(goes_forward, sequences, -sequences)
 
 
@@ -53,18 +54,18 @@ def _gate_weights(gates, width, inside):
     return v_f, v_r, _read(gates + 2 * width, inside), _read(gates + 3 * width, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=_SIZES)
 def _forward(
     products, highway, gates, start, outputs, last, cells,
-    width, forward_width, sequences, STEPS: tl.constexpr, LANES: tl.constexpr,
+    width, forward_width, sequences, steps, LANES: tl.constexpr,
 ):  # fmt: skip
-    lane, channel, first, stride = _lanes(width, forward_width, sequences, STEPS, LANES)
+    lane, channel, first, stride = _lanes(width, forward_width, sequences, steps, LANES)
     group, inside = tl.program_id(1).to(tl.int64), channel < width
-    plane = tl.full((), STEPS, tl.int64) * width * sequences
+    plane = steps.to(tl.int64) * width * sequences
     v_f, v_r, b_f, b_r = _gate_weights(gates + group * 4 * width + channel, width, inside)
     own = group * width * sequences + lane
     cell = _read(start + own, inside)
-    for step in tl.range(STEPS, num_stages=3):
+    for step in range(steps):
         place = group * plane + first + step * stride
         product = products + 2 * group * plane + place
         u, x = _read(product, inside), _read(highway + place, inside)
@@ -76,25 +77,25 @@ def _forward(
     tl.store(last + own, cell, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=_SIZES)
 def _backward(
     products, highway, gates, start, cells, d_outputs, d_last, d_products, d_highway, d_gates, d_start,
-    width, forward_width, sequences, STEPS: tl.constexpr, LANES: tl.constexpr,
+    width, forward_width, sequences, steps, LANES: tl.constexpr,
 ):  # fmt: skip
-    lane, channel, first, stride = _lanes(width, forward_width, sequences, STEPS, LANES)
+    lane, channel, first, stride = _lanes(width, forward_width, sequences, steps, LANES)
     group, inside = tl.program_id(1).to(tl.int64), channel < width
-    plane = tl.full((), STEPS, tl.int64) * width * sequences
+    plane = steps.to(tl.int64) * width * sequences
     v_f, v_r, b_f, b_r = _gate_weights(gates + group * 4 * width + channel, width, inside)
     own = group * width * sequences + lane
     first_cell, d_cell = _read(start + own, inside), _read(d_last + own, inside)
-    cell = _read(cells + group * plane + first + (STEPS - 1) * stride, inside)
+    cell = _read(cells + group * plane + first + (steps - 1) * stride, inside)
     d_v_f, d_v_r = tl.zeros_like(cell), tl.zeros_like(cell)
     d_b_f, d_b_r = tl.zeros_like(cell), tl.zeros_like(cell)
-    for from_end in tl.range(STEPS, num_stages=3):
-        step = STEPS - 1 - from_end
+    for from_end in range(steps):
+        step = steps - 1 - from_end
         place = group * plane + first + step * stride
         product = 2 * group * plane + place
-        before = tl.where(step > 0, _read(cells + place - stride, inside & (step > 0)), first_cell)
+        before = tl.where(step > 0, _read(cells + place - tl.minimum(step, 1) * stride, inside), first_cell)
         u, x, d_h = _read(products + product, inside), _read(highway + place, inside), _read(d_outputs + place, inside)
         f = tl.sigmoid(_read(products + product + plane, inside) + v_f * before + b_f)
         r = tl.sigmoid(_read(products + product + 2 * plane, inside) + v_r * before + b_r)

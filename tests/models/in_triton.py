@@ -1,0 +1,57 @@
+"""The Triton kernels against the plain layers, values and gradients. `test_kernels` runs this in a process of its own.
+
+Without a GPU it needs TRITON_INTERPRET=1, which Triton reads as it is first imported.
+"""
+
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+from realssa.models.kernels import GPU, sru, sru_triton, swapped
+from realssa.models.layers.recurrent import FullPrecisionLSTM
+from realssa.models.layers.sru import Scan
+
+
+def compare(layer, call, inputs, dtype):
+    """`call(layer, *inputs)` gives a list of results. The kernel gets the first input in `dtype`."""
+    inputs = [inputs[0].to(dtype).float(), *inputs[1:]]
+    leaves = [*(x.requires_grad_() for x in inputs), *layer.parameters()]
+    expected, found = call(layer, *inputs), call(swapped(layer, GPU), inputs[0].to(dtype), *inputs[1:])
+    assert found[0].dtype == dtype
+    weights = [torch.randn_like(each) for each in expected]
+    expected, found = (
+        [*results, *torch.autograd.grad(sum((y * w).sum() for y, w in zip(results, weights, strict=True)), leaves)]
+        for results in (expected, found)
+    )
+    tolerance = 1e-5 if dtype == torch.float32 and inputs[0].is_cpu else 5e-3
+    for ours, plain in zip(found, expected, strict=True):
+        assert_close(ours.float(), plain, atol=tolerance * plain.abs().max().item(), rtol=0)
+
+
+def check_sru(groups, width, steps, sequences, directions, dtype):
+    shapes = [(3, width, steps, sequences), (width, steps, sequences), (4, width), (width, sequences)]
+    compare(Scan(directions), Scan.__call__, [torch.randn(groups, *shape) for shape in shapes], dtype)
+
+
+def check_lstm(units, layers, steps, sequences, directions, dtype, carried=True):
+    def call(lstm, x, *start):
+        y, last = lstm(x, start or None)
+        return [y, *last]
+
+    start = [torch.randn(layers * directions, sequences, units) for _ in range(2 * carried)]
+    lstm = FullPrecisionLSTM(5, units, layers, bidirectional=directions == 2)
+    assert not isinstance(swapped(lstm, GPU), nn.LSTM)
+    compare(lstm, call, [torch.randn(steps, sequences, 5), *start], dtype)
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    torch.set_default_device("cuda" if torch.cuda.is_available() else "cpu")
+    sru._backend = lambda _: sru_triton
+    check_sru(1, 2, 1, 1, 1, torch.float32)
+    check_sru(2, 6, 5, 37, 2, torch.float32)
+    check_sru(2, 3, 4, 5, 1, torch.float16)
+    check_lstm(3, 1, 1, 1, 1, torch.float32)
+    check_lstm(24, 2, 3, 17, 2, torch.float32)
+    check_lstm(72, 1, 4, 3, 1, torch.float16, carried=False)
+    print("equal")
