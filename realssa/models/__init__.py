@@ -17,10 +17,11 @@ from realssa.models.registry import ModelDescription, canonical, code_digests, c
 from realssa.models.registry import entry as entry
 from realssa.models.registry import is_users as is_users
 from realssa.models.released import MODEL_FILE, checkpoint_file, is_released
-from realssa.models.streaming import Stream, why_not_streaming
+from realssa.models.streaming import CannotStream, Stream, why_not_streaming
 
 __all__ = [
     "MODEL_FILE",
+    "CannotStream",
     "Extractor",
     "ModelDescription",
     "ModelSettings",

@@ -12,7 +12,7 @@ from realssa.models.layers import State
 from realssa.models.lips import LipEncoder
 from realssa.plugins import users_code
 from realssa.storage.settings import Strict
-from realssa.units import SAMPLES_PER_FRAME, Audio
+from realssa.units import MOUTH_PX, SAMPLES_PER_FRAME, Audio
 
 
 class ModelSettings(Strict):
@@ -160,6 +160,14 @@ def heard(mixture: Audio, microphones: int) -> Audio:
             f"Use sound with {microphones}, or a model with model.microphones={recorded}."
         )
     return mixture
+
+
+def noise_clip(frames: int, microphones: int = 1) -> tuple[Tensor, Tensor]:
+    """A batch of one to try a model on: seeded noise at the level of speech, and frames of grey blocks."""
+    generator = torch.Generator().manual_seed(0)
+    mixture = 0.05 * torch.randn(1, microphones, frames * SAMPLES_PER_FRAME, generator=generator)
+    blocks = torch.randint(64, 192, (1, frames, 12, 12), generator=generator, dtype=torch.uint8)
+    return mixture.squeeze(1), nn.functional.interpolate(blocks, MOUTH_PX)
 
 
 def _overrides(model: Extractor, method: str) -> bool:

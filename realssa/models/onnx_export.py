@@ -6,8 +6,6 @@ once for each step of the cycle, and a `phase` in the state picks the branch. Th
 """
 
 import hashlib
-import io
-import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,25 +15,28 @@ import onnx
 import torch
 from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from realssa.errors import RealssaError
-from realssa.models.base import Extractor
+from realssa.models.base import Extractor, run
+from realssa.models.kernels import swapped
 from realssa.models.layers import State, with_past
-from realssa.models.streaming import streaming_copy
+from realssa.models.layers.recurrent import FullPrecisionLSTM
+from realssa.models.streaming import Stream, streaming_copy
 from realssa.storage.atomic import write_atomically
 from realssa.units import MOUTH_PX, SAMPLES_PER_FRAME
 
 FORMAT_VERSION = 1
-_OPSET = 17
+_OPSET = 18
 _MOST_PHASES = 64
 Slot = tuple[tuple[nn.Module, int], str]
+Step = Callable[..., Sequence[Tensor]]
 
 
 def export_onnx(model: nn.Module, path: Path | str) -> None:
     """Write the step of a model that streams. `docs/streaming.md` describes the file and how to run it."""
+    Stream(model)  # refuses a model whose chunks do not add up to the whole
     frozen, lookahead = streaming_copy(model)
-    frozen.cpu().float()
+    frozen = swapped(frozen.cpu().float(), {FullPrecisionLSTM: _OneNodeLSTM})
     lag = max(frozen.lip_encoder.lookahead, -(-lookahead // SAMPLES_PER_FRAME))
     weights: dict[str, TensorProto] = {}
     with torch.no_grad():
@@ -44,11 +45,12 @@ def export_onnx(model: nn.Module, path: Path | str) -> None:
     state = {"phase": torch.zeros((), dtype=torch.long)} | state
     results = ["voice", *(f"next_{name}" for name in state)]
     state |= lip_state
+    voice = torch.zeros(1, SAMPLES_PER_FRAME)
     graph = helper.make_graph(
         [*front, *_switch(branches, 0, results)],
         "step",
-        [_described(name, value) for name, value in (_step_inputs() | state).items()],
-        [_described("voice", _step_inputs()["audio"])] + [_described(f"next_{n}", value) for n, value in state.items()],
+        [_described(name, value) for name, value in (_step_inputs(frozen) | state).items()],
+        [_described("voice", voice), *(_described(f"next_{name}", value) for name, value in state.items())],
         list(weights.values()),
     )
     exported = helper.make_model(graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=8)
@@ -56,9 +58,13 @@ def export_onnx(model: nn.Module, path: Path | str) -> None:
     write_atomically(Path(path), exported.SerializeToString())
 
 
-def _step_inputs() -> dict[str, Tensor]:
+def _silence(model: Extractor, samples: int) -> Tensor:
+    return torch.zeros(1, model.microphones, samples).squeeze(1)
+
+
+def _step_inputs(model: Extractor) -> dict[str, Tensor]:
     mouth = torch.zeros(1, 1, MOUTH_PX, MOUTH_PX, dtype=torch.uint8)
-    return {"audio": torch.zeros(1, SAMPLES_PER_FRAME), "mouth": mouth, "present": torch.ones(1)}
+    return {"audio": _silence(model, SAMPLES_PER_FRAME), "mouth": mouth, "present": torch.ones(1)}
 
 
 def _front(
@@ -71,12 +77,13 @@ def _front(
         lips = with_past(encoder(mouth, state, present), lag - encoder.lookahead, memory, "lips")[:, :1]
         seen = with_past(present.view(1, 1, 1), lag, memory, "present")[:, :1] > 0
         memory["last"] = lips = torch.where(seen, lips, memory.get("last", torch.zeros_like(lips)))
-        return with_past(audio, lag * SAMPLES_PER_FRAME, memory)[:, : SAMPLES_PER_FRAME + lookahead], lips
+        delayed = with_past(audio.transpose(1, -1), lag * SAMPLES_PER_FRAME, memory).transpose(1, -1)
+        return delayed[..., : SAMPLES_PER_FRAME + lookahead], lips
 
-    state, inputs = State(), _step_inputs()
+    state, inputs = State(), _step_inputs(model)
     front(inputs["audio"], inputs["mouth"], inputs["present"], state)
     names = {slot: f"front_{index}" for index, slot in enumerate(_tensors(state))}
-    nodes = _traced(_Pure(model, front, state), inputs, ["sound", "lips"], names, weights, "")
+    nodes = _traced(_Pure(front, state), inputs, ["sound", "lips"], names, weights, "")
     return nodes, {names[slot]: value for slot, value in _tensors(state).items()}
 
 
@@ -85,12 +92,12 @@ def _branches(
 ) -> tuple[list[list[NodeProto]], dict[str, Tensor]]:
     """The nodes of each phase, whose outputs are named `phase/voice`, `phase/next_…`, and the separator's state."""
     inputs = {
-        "sound": torch.zeros(1, SAMPLES_PER_FRAME + lookahead),
+        "sound": _silence(model, SAMPLES_PER_FRAME + lookahead),
         "lips": torch.zeros(1, 1, model.lip_encoder.width),
     }
 
     def separate(sound: Tensor, lips: Tensor, state: State) -> tuple[Tensor]:
-        return (model.separate(sound[:, lookahead:] if state.memories else sound, lips, state),)
+        return (run(model, sound[..., lookahead:] if state.memories else sound, lips, state).estimate,)
 
     state, phases, carried = State(), dict[tuple[Any, ...], int](), dict[Slot, Tensor]()
     while _signature(state) not in phases:
@@ -100,7 +107,7 @@ def _branches(
         separate(inputs["sound"], inputs["lips"], state.next_chunk())
         carried |= _tensors(state)
     successors = [*range(1, lag + len(phases)), phases[_signature(state)]]
-    names, pure = {slot: f"state_{index}" for index, slot in enumerate(carried)}, _Pure(model, separate, State())
+    names, pure = {slot: f"state_{index}" for index, slot in enumerate(carried)}, _Pure(separate, State())
     branches = []
     for phase, successor in enumerate(successors):
         if phase < lag:
@@ -126,35 +133,46 @@ def _signature(state: State) -> tuple[Any, ...]:
     return tuple(value.shape if isinstance(value, Tensor) else value for value in _entries(state).values())
 
 
-class _Exportable(TorchFunctionMode):
-    """Makes shapes constants of the trace, and swaps the operations that the exporter cannot translate."""
+class _OneNodeLSTM(FullPrecisionLSTM):
+    """Each layer as ONNX's own operator, where the exporter would follow every step. Only its shapes are right."""
 
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function == Tensor.mT.__get__:  # type: ignore[attr-defined]
-            return args[0].transpose(-1, -2)
-        if function is Tensor.unfold:
-            x, axis, length, hop = args
-            index = np.arange(0, int(x.shape[axis]) - length + 1, hop)[:, None] + np.arange(length)
-            return x[(slice(None),) * axis + (torch.from_numpy(index),)].movedim(axis + 1, x.dim())
-        result = (Tensor.index_copy if function is Tensor.index_copy_ else function)(*args, **(kwargs or {}))
-        if isinstance(result, Tensor) and not int(result.numel()):  # reshaping these can crash the exporter
-            return torch.zeros(tuple(map(int, result.shape)), dtype=result.dtype)
-        return tuple(map(int, result)) if isinstance(result, torch.Size) else result
+    def forward(self, x: Tensor, start: tuple[Tensor, Tensor] | None = None) -> Any:  # type: ignore[override]
+        ways, (steps, batch, _) = 1 + self.bidirectional, x.shape
+        hidden, cell = start or (x.new_zeros(self.num_layers * ways, batch, self.hidden_size),) * 2
+        last = (ways, batch, self.hidden_size)
+        options = {"hidden_size": self.hidden_size, "direction": "bidirectional" if self.bidirectional else "forward"}
+        hiddens, cells = [], []
+        for layer in range(self.num_layers):
+            own = slice(layer * ways, (layer + 1) * ways)
+            inward, recurrent, *biases = map(_in_onnx_order, zip(*self.all_weights[own], strict=True))
+            inputs = [x, inward, recurrent, torch.cat(biases, 1), None, hidden[own], cell[own]]
+            y, last_hidden, last_cell = torch.onnx.ops.symbolic_multi_out(
+                "LSTM", inputs, options, dtypes=[x.dtype] * 3, shapes=[(steps, *last), last, last], version=_OPSET
+            )
+            x = y.transpose(1, 2).flatten(2)
+            hiddens.append(last_hidden)
+            cells.append(last_cell)
+        return x, (torch.cat(hiddens), torch.cat(cells))
+
+
+def _in_onnx_order(each_way: Sequence[Tensor]) -> Tensor:
+    entry, forget, cell, output = torch.stack(tuple(each_way)).chunk(4, 1)
+    return torch.cat([entry, output, forget, cell], 1)
 
 
 class _Pure(nn.Module):
-    """`function` with the state's tensors as arguments and results. A call moves `state` on by one step."""
+    """`step` from the point where `state` stands, with the state's tensors as further arguments and results."""
 
-    def __init__(self, model: nn.Module, function: Callable[..., Sequence[Tensor]], state: State) -> None:
+    def __init__(self, step: Step, state: State) -> None:
         super().__init__()
-        self.model, self.function, self.state = model, function, state
+        self.step, self.state = step, state
 
     def forward(self, inputs: list[Tensor], carried: list[Tensor]) -> tuple[Tensor, ...]:
-        for (call, key), value in zip(_tensors(self.state), carried, strict=True):
-            self.state.memories[call][key] = value
-        with _Exportable():
-            results = self.function(*inputs, self.state.next_chunk())
-        return *results, *_tensors(self.state).values()
+        state = State()
+        state.memories = {call: dict(memory) for call, memory in self.state.memories.items()}
+        for (call, key), value in zip(_tensors(state), carried, strict=True):
+            state.memories[call][key] = value.clone()  # a layer may write to its memory in place
+        return *self.step(*inputs, state), *_tensors(state).values()
 
 
 def _traced(
@@ -165,22 +183,28 @@ def _traced(
     weights: dict[str, TensorProto],
     prefix: str,
 ) -> list[NodeProto]:
-    """One call as ONNX nodes, whose outputs are named after `prefix`. Its weights join `weights`, named by content."""
-    carried, file = _tensors(pure.state), io.BytesIO()
+    """One step as ONNX nodes, whose outputs are named after `prefix`. The state moves on by that step.
+
+    Its weights join `weights`, named by their content.
+    """
+    carried = _tensors(pure.state)
     arguments = (list(inputs.values()), [value.clone() for value in carried.values()])
     given = [*inputs, *(slots[slot] for slot in carried)]
-    options: dict[str, Any] = {"f": file, "opset_version": _OPSET, "dynamo": False}
-    with warnings.catch_warnings(action="ignore"):  # that shapes become constants, which is the intent
-        torch.onnx.export(pure.eval(), arguments, input_names=given, do_constant_folding=False, **options)
+    program: Any = torch.onnx.export(
+        pure.eval(), arguments, input_names=given, opset_version=_OPSET, optimize=False, verbose=False
+    )
+    graph = program.model_proto.graph
+    pure.step(*inputs.values(), pure.state.next_chunk())
     outputs = [prefix + name for name in (*results, *(f"next_{slots[slot]}" for slot in _tensors(pure.state)))]
-    graph = onnx.load_from_string(file.getvalue()).graph
     names = {name: name for name in ["", *given]}
     for weight in graph.initializer:
         name, weight.name = weight.name, ""
+        weight.ClearField("metadata_props")
         names[name] = weight.name = f"weight_{hashlib.sha256(weight.SerializeToString()).hexdigest()[:16]}"
         weights[weight.name] = weight
     for node in graph.node:
         node.name = ""
+        node.ClearField("metadata_props")  # they hold the paths of our source files
         node.input[:] = [names.get(name, f"{prefix}~{name}") for name in node.input]
         node.output[:] = [names.get(name, f"{prefix}~{name}") for name in node.output]
     values = (names.get(result.name, f"{prefix}~{result.name}") for result in graph.output)

@@ -1,13 +1,13 @@
-import os
-
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch import nn
 
 from realssa import Stream, models
 from realssa.errors import RealssaError
+from realssa.models.layers import STFT, with_past
 from realssa.models.onnx_export import export_onnx
 from tests.models.baseline_cases import CAUSAL, REDUCED
 
@@ -24,22 +24,24 @@ def build(name, **changes):
     return model
 
 
-def clip(samples, frames, seed=0):
-    rng = np.random.default_rng(seed)
-    return rng.normal(0, 0.1, samples).astype(np.float32), rng.integers(256, size=(frames, 96, 96), dtype=np.uint8)
+def clip(samples, frames, seed=0, microphones=1):
+    rng, shape = np.random.default_rng(seed), (microphones, samples) if microphones > 1 else samples
+    return rng.normal(0, 0.1, shape).astype(np.float32), rng.integers(256, size=(frames, 96, 96), dtype=np.uint8)
 
 
 def streamed(stream, audio, mouth, seed=0):
     """Sound and video are cut at unrelated random places."""
     rng = np.random.default_rng(seed)
     cuts = rng.integers(12)
-    pieces = [np.split(x, np.sort(rng.integers(len(x) + 1, size=cuts))) for x in (audio, mouth)]
+    pieces = [
+        np.split(x, np.sort(rng.integers(x.shape[axis] + 1, size=cuts)), axis) for x, axis in ((audio, -1), (mouth, 0))
+    ]
     return np.concatenate([*map(stream.push, *pieces), stream.flush()])
 
 
-def assert_is_offline(found, model, audio, mouth):
+def assert_is_offline(found, model, audio, mouth, rounding=1e-4):
     expected = model(torch.from_numpy(audio)[None], torch.from_numpy(mouth)[None])[0].numpy()
-    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4 * abs(expected).max())
+    np.testing.assert_allclose(found, expected, rtol=0, atol=rounding * abs(expected).max())
 
 
 @pytest.fixture(scope="module", params=["tiny", "falcon"])
@@ -134,32 +136,91 @@ def test_bad_input_is_refused_and_loses_nothing():
     ],
 )
 def test_models_that_cannot_stream_are_refused_by_name(name, changes, reason):
-    model = models.create(name, lip_encoder="small", **changes)
+    model = models.create(name, **changes)
     with pytest.raises(RealssaError, match=f"{name} cannot stream.*{reason}") as refusal:
         Stream(model)
     assert models.why_not_streaming(model) == str(refusal.value)
 
 
+class Masker(models.Extractor):
+    """A user's model that passes the state to its filterbank, and not to `inner`."""
+
+    def __init__(self, inner):
+        super().__init__(models.ModelSettings(), models.lip_encoder("small"))
+        self.stft, self.inner = STFT(32), inner
+
+    def separate(self, mixture, lips, state=None):
+        spectrum = self.stft.analyse(mixture, state)
+        mask = self.inner(spectrum.square().sum(-1))
+        mask = mask[0] if isinstance(mask, tuple) else mask
+        return self.stft.synthesise(spectrum * mask.sigmoid()[..., None], mixture.shape[-1], state)
+
+
 @pytest.mark.parametrize(
-    ("name", "changes"),
-    [("tiny", {"lip_encoder": "resnet"}), ("falcon", {}), ("av-dprnn", {"blocks": 1, "chunk_hop": 64})],
+    "inner",
+    [
+        lambda: nn.GRU(17, 17, batch_first=True),
+        lambda: nn.TransformerEncoderLayer(17, 1, 8, batch_first=True),
+        lambda: lambda x: x / x.mean(),
+        lambda: lambda x: x.cumsum(1) / 100,
+    ],
 )
-def test_the_onnx_step_gives_the_same_samples(name, changes, tmp_path):
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+def test_a_model_that_forgets_between_chunks_is_refused(inner, tmp_path):
+    torch.manual_seed(0)
+    model = Masker(inner())
+    for use in (Stream, lambda model: export_onnx(model, tmp_path / "step.onnx")):
+        with pytest.raises(models.CannotStream, match="Masker cannot stream: its output in chunks differs"):
+            use(model)
+
+
+class Echo(models.Extractor):
+    """No filterbank: it keeps its own past."""
+
+    def separate(self, mixture, lips, state=None):
+        delayed = with_past(mixture, 100, state.recall(self) if state else {})[:, :-100]
+        return mixture + delayed * lips[..., 0].repeat_interleave(640, 1)[:, : mixture.shape[1]]
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: Masker(nn.Linear(17, 17)), lambda: Echo(models.ModelSettings(), models.lip_encoder("small"))]
+)
+def test_a_users_extractor_streams(make):
+    model, (audio, mouth), seed = make().requires_grad_(False), clip(5000, 8), torch.get_rng_state()
+    assert_is_offline(streamed(Stream(model), audio, mouth), model, audio, mouth)
+    assert torch.equal(seed, torch.get_rng_state())
+
+
+@pytest.mark.parametrize("name", ["tiny", "falcon"])
+def test_several_microphones_stream(name):
+    model, (audio, mouth) = build(name, microphones=3), clip(5000, 8, microphones=3)
+    stream = Stream(model)
+    for wrong in (audio[0], audio[:2], audio.T):
+        with pytest.raises(RealssaError, match="3 microphones × samples"):
+            stream.push(wrong)
+    assert len(stream.push()) == 0
+    assert_is_offline(streamed(stream, audio, mouth), model, audio, mouth, 1e-3)  # the phases of weak bins round badly
+    assert_is_offline(streamed(Stream(model.double()), audio, mouth), model, audio, mouth, 1e-6)
+
+
+@pytest.mark.parametrize(("name", "changes"), [("tiny", {"microphones": 2}), ("falcon", {"depth": 2})])
+def test_the_onnx_step_gives_the_same_samples(name, changes, tmp_path, monkeypatch):
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
-    model, (audio, mouth) = build(name, **changes), clip(6400, 9)
+    model = build(name, **changes)
+    audio, mouth = clip(6400, 9, microphones=model.microphones)
     export_onnx(model, tmp_path / "step.onnx")
+    assert b"realssa/models" not in (tmp_path / "step.onnx").read_bytes()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(tmp_path / "step.onnx", options)
     types = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(int64)": np.int64}
     state = {each.name: np.zeros(each.shape, types[each.type]) for each in session.get_inputs()[3:]}
     lag, pieces = int(session.get_modelmeta().custom_metadata_map["lag_frames"]), []
-    for frame, sound in enumerate(np.pad(audio, (0, 640 * lag)).reshape(-1, 1, 640)):
-        step = {"audio": sound, "mouth": mouth[None, [min(frame, 8)]], "present": np.float32([frame < 9])}
+    for frame, sound in enumerate(nn.functional.pad(torch.from_numpy(audio)[None], (0, 640 * lag)).split(640, -1)):
+        step = {"audio": sound.numpy(), "mouth": mouth[None, [min(frame, 8)]], "present": np.float32([frame < 9])}
         voice, *following = session.run(None, step | state)
         state = dict(zip(state, following, strict=True))
         pieces.append(voice[0])
     assert lag == 2
-    assert_is_offline(np.concatenate(pieces[lag:]), model, audio, mouth)
+    assert_is_offline(np.concatenate(pieces[lag:]), model, audio, mouth, 1e-3 if model.microphones > 1 else 1e-4)

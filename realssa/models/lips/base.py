@@ -56,9 +56,6 @@ class LipEncoder(Stateful):
         """Features of all but the first and last `lookahead` frames."""
         raise NotImplementedError
 
-    def specialise_for_streaming(self) -> None:
-        """Trade everything but inference on a frame or two for speed. It cannot be undone, so call it on a copy."""
-
     def load_pretrained(self) -> None:
         """Take the weights from the authors' checkpoint, which is downloaded if need be."""
         raise RealssaError(f"The lip encoder {self.name} has no pretrained weights; it is trained with the separator.")
