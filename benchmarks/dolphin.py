@@ -17,8 +17,8 @@ from functools import partial
 import torch
 
 from realssa import models
-from realssa.benchmark.profiler.subject import noise
-from realssa.benchmark.profiler.timing import Stopwatch
+from realssa.benchmark.profiler.costs import Stopwatch
+from realssa.models.base import noise_clip as noise
 from realssa.units import FRAME_RATE
 
 ROUNDS = 2

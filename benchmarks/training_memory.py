@@ -12,7 +12,7 @@ import argparse
 import torch
 
 from realssa import models
-from realssa.benchmark.profiler.memory import peak_bytes, tensor_bytes
+from realssa.benchmark.profiler.costs import peak_bytes
 from realssa.training.recipe import TrainingRecipe
 from realssa.units import FRAME_RATE, SAMPLES_PER_FRAME
 
@@ -30,7 +30,7 @@ def measure(name: str, seconds: float | None) -> str:
     run = models.accelerate(model)
     activations = peak_bytes(lambda: run.outputs(mixture, lips).estimate.square().mean().backward(), mixture.device)
     scale = recipe.batch_size * recipe.crop_frames / (batch * frames)
-    total_gb = (scale * activations + COPIES_OF_WEIGHTS * tensor_bytes(weights)) / 1e9
+    total_gb = (scale * activations + COPIES_OF_WEIGHTS * sum(weight.nbytes for weight in weights)) / 1e9
     return f"| {name} | {recipe.batch_size} × {recipe.crop_s:g} s | {total_gb:.1f} |"
 
 

@@ -1,4 +1,7 @@
 import copy
+import os
+import time
+import warnings
 
 import pandas as pd
 import pytest
@@ -10,11 +13,10 @@ from torch.nn import functional
 
 from realssa import models
 from realssa.benchmark.profiler import Profile, profile
-from realssa.benchmark.profiler.macs import count_macs
-from realssa.benchmark.profiler.memory import peak_bytes
-from realssa.benchmark.profiler.survey import Request, survey
+from realssa.benchmark.profiler.costs import count_macs, peak_bytes
+from realssa.benchmark.profiler.survey import ProfileRequest, survey
 from realssa.errors import RealssaError
-from realssa.models.layers import Linear, depthwise
+from realssa.models.layers import Depthwise
 
 size = st.integers(1, 9)
 
@@ -49,14 +51,14 @@ def test_transformer_macs_equal_a_count_by_hand(batch, steps):
     assert count_macs(lambda: layer(torch.ones(batch, steps, 16))) == by_hand
 
 
-def test_transforms_and_fast_layers_are_counted():
+def test_transforms_and_our_layers_are_counted():
     window = torch.hann_window(256)
     spectrum = torch.stft(torch.ones(2560), 256, 128, window=window, return_complex=True)
     assert count_macs(lambda: torch.stft(torch.ones(2560), 256, 128, window=window, return_complex=True)) == 21 * 2048
     assert count_macs(lambda: torch.istft(spectrum, 256, 128, window=window)) == 21 * 2048
     large = torch.ones(1, 64, 64, 32)
-    assert count_macs(lambda: Linear(32, 48)(large)) == 64 * 64 * 32 * 48
-    assert count_macs(lambda: depthwise(32, (5, 5))(large)) == 64 * 64 * 32 * 25
+    assert count_macs(lambda: nn.Linear(32, 48)(large)) == 64 * 64 * 32 * 48
+    assert count_macs(lambda: Depthwise(32, (5, 5))(large)) == 64 * 64 * 32 * 25
 
 
 def test_peak_memory_is_the_most_held_at_once():
@@ -166,11 +168,11 @@ def test_a_broken_model_gets_a_clear_error(sound, message):
 @pytest.mark.parametrize(
     ("request_", "message"),
     [
-        (Request(["tiny", "falcn"]), "no model 'falcn'"),
-        (Request(["tiny"], seconds=3600), "0.2 to 60"),
-        (Request(["tiny"], seconds=float("nan")), "0.2 to 60"),
-        (Request(["tiny"], device="tpu"), "--device"),
-        (Request(["tiny"], checkpoint="released", lip_encoder="small"), "checkpoint fixes"),
+        (ProfileRequest(["tiny", "falcn"]), "no model 'falcn'"),
+        (ProfileRequest(["tiny"], seconds=3600), "0.2 to 60"),
+        (ProfileRequest(["tiny"], seconds=float("nan")), "0.2 to 60"),
+        (ProfileRequest(["tiny"], device="tpu"), "--device"),
+        (ProfileRequest(["tiny"], checkpoint="released", lip_encoder="small"), "checkpoint fixes"),
     ],
 )
 def test_bad_requests_are_refused_before_any_work(request_, message, tmp_path):
@@ -179,16 +181,76 @@ def test_bad_requests_are_refused_before_any_work(request_, message, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_preparing_is_never_in_the_latency(monkeypatch):
+    class SlowToPrepare:
+        """Like a GPU's fast path: unless it is warmed up, it compiles at its first calls."""
+
+        def __init__(self, module, **_):
+            self.module, self.waits = module, 5
+
+        @property
+        def separate(self):
+            return SlowToPrepare(lambda *inputs: models.run(self.module, *inputs).estimate)
+
+        def warm_up(self, *inputs):
+            self.waits = 0
+            return ("graph",)
+
+        def __call__(self, *inputs):
+            time.sleep(0.5 * (self.waits > 0))
+            self.waits -= 1
+            return self.module(*inputs)
+
+    monkeypatch.setattr("realssa.benchmark.profiler.measure.accelerate", SlowToPrepare)
+    found = profile(models.create("tiny", hidden=8), seconds=0.2, quick=True)
+    assert found.latency_ms < found.latency_with_lips_ms < 250
+    assert found.speedups == "graph"
+
+
+def test_the_look_ahead_of_any_microphone_counts():
+    model = Users(lambda x: x[:, 0] + ahead(320)(x[:, 2]))
+    model.microphones = 3
+    assert profile(model, quick=True).audio_lookahead_ms == 20
+
+
+def test_a_survey_of_a_checkpoint_changes_nothing_in_the_process(tmp_path, monkeypatch):
+    monkeypatch.delenv("KINETO_LOG_LEVEL", raising=False)
+    models.save(models.create("tiny", hidden=8, microphones=2), tmp_path / "model.safetensors")
+    before, seed = (dict(os.environ), list(warnings.filters)), torch.get_rng_state()
+
+    profiles, failures = survey(ProfileRequest([], 0.2, "cpu", str(tmp_path)))
+
+    assert (list(profiles), failures) == ([("tiny", "cpu")], [])
+    assert profiles["tiny", "cpu"].stream_delay_ms == 120
+    assert (dict(os.environ), warnings.filters) == before
+    assert torch.equal(seed, torch.get_rng_state())
+
+
+def test_out_replaces_only_a_table_of_profiles(tmp_path):
+    request, out = ProfileRequest([f"{__name__}:Users"], quick=True), tmp_path / "out.csv"
+    for _ in range(2):
+        survey(request, out)
+    assert len(pd.read_csv(out)) == 1
+    out.write_text("model,score\nmine,3\n")
+    with pytest.raises(RealssaError, match="would be lost"):
+        survey(request, out)
+    assert out.read_text() == "model,score\nmine,3\n"
+
+
 def test_the_command_keeps_good_rows_when_one_model_fails(cli, tmp_path):
     (tmp_path / "mine.py").write_text(
         "import torch\n"
         "class Net(torch.nn.Module):\n"
         "    def forward(self, mixture, mouth):\n"
         "        return mixture / mixture.std()\n"
+        "def broken():\n"
+        "    return 1 / 0\n"
     )
-    said = cli("profile", "--model", "mine:Net", "mine:Gone", "--quick", "--out", "cost.csv", cwd=tmp_path, fails=True)
+    said = cli(
+        "profile", "--model", "mine:Net", "mine:broken", "--quick", "--out", "cost.csv", cwd=tmp_path, fails=True
+    )
 
-    assert all(words in said for words in ("whole clip", "One clip of 2 s", "cpu", "Could not build mine:Gone"))
+    assert all(words in said for words in ("whole clip", "One clip of 2 s", "cpu", "mine.py:6"))
     table = pd.read_csv(tmp_path / "cost.csv")
     assert table[["model", "causal", "seconds"]].values.tolist() == [["mine:Net", False, 2.0]]
 

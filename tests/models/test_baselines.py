@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
-from realssa.benchmark.profiler.macs import count_macs
+from realssa.benchmark.profiler.costs import count_macs
 from realssa.errors import RealssaError
 from realssa.models import Stream, create, entry, load, save
 from realssa.models.kernels import ANY_CPU, AVX, swapped, with_kernels

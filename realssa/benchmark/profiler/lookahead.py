@@ -40,7 +40,7 @@ def audio_lookahead(
     def probe(cut: int) -> int | None:
         start = cut * SAMPLES_PER_FRAME - 1
         changed = mixture.clone()
-        changed[:, start:] = mixture.std() - 4 * mixture[:, start:]
+        changed[..., start:] = mixture.std() - 4 * mixture[..., start:]
         return _reach(output, run(changed), start)
 
     return _furthest(probe, cuts)

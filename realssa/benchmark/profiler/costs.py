@@ -1,18 +1,18 @@
-"""Multiply-accumulates, counted on the operators that a pass really runs.
+"""Three meters for a call: its multiply-accumulates, its peak memory and its time."""
 
-PyTorch's counter knows convolutions, matrix products and the GPU attention kernels. Added here are fused recurrent
-layers, the CPU attention kernel and Fourier transforms. Norms, activations and other element-wise work are not counted.
-"""
-
+import itertools
 import math
+import statistics
+import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 aten = torch.ops.aten
 Shape = Sequence[int]
+Result = TypeVar("Result")
 
 
 def _onednn_recurrence(steps: Shape, input_weight: Shape, hidden_weight: Shape, *_: Any, **__: Any) -> int:
@@ -62,7 +62,12 @@ def _in_flops(formula: Callable[..., int]) -> Callable[..., int]:
 
 
 def count_macs(run: Callable[[], object]) -> int:
-    """The multiply-accumulates of calling `run`. Masked attention counts as dense."""
+    """The multiply-accumulates of calling `run`, counted on the operators that it really runs.
+
+    PyTorch's counter knows convolutions, matrix products and the GPU attention kernels. Added here are fused recurrent
+    layers, the CPU attention kernel and Fourier transforms. Masked attention counts as dense. Norms, activations and
+    other element-wise work are not counted.
+    """
     counter = FlopCounterMode(display=False, custom_mapping={op: _in_flops(each) for op, each in _FORMULAS.items()})
     fused_transformers = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)  # that path is one opaque operator
@@ -72,3 +77,44 @@ def count_macs(run: Callable[[], object]) -> int:
     finally:
         torch.backends.mha.set_fastpath_enabled(fused_transformers)
     return counter.get_total_flops() // 2
+
+
+def peak_bytes(run: Callable[[], object], device: torch.device) -> int:
+    """The most memory that calling `run` holds at once on `device`, by the allocator's own records."""
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+        before = torch.cuda.memory_allocated(device)
+        run()
+        return torch.cuda.max_memory_allocated(device) - before
+    with torch.autograd.profiler.profile(profile_memory=True) as trace:
+        run()
+    changes = [event for event in trace.kineto_results.events() if event.name() == "[memory]"]
+    changes.sort(key=lambda event: event.start_ns())
+    return max(itertools.accumulate((event.nbytes() for event in changes), initial=0))
+
+
+class Stopwatch:
+    """Collects the durations of calls that all do the same amount of work."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.seconds: list[float] = []
+
+    def time(self, run: Callable[[], Result]) -> Result:
+        """Call `run`, and keep its duration."""
+        self._wait()
+        start = time.perf_counter()
+        result = run()
+        self._wait()
+        self.seconds.append(time.perf_counter() - start)
+        return result
+
+    def median_ms(self, run: Callable[[], object], budget_s: float) -> float:
+        """Call `run` until there are two calls and `budget_s` in all. The first, which warms up, is left out."""
+        while len(self.seconds) < 2 or sum(self.seconds[1:]) < budget_s:
+            self.time(run)
+        return 1000 * statistics.median(self.seconds[1:])
+
+    def _wait(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
