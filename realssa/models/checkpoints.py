@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from realssa.errors import RealssaError
 from realssa.models.base import Extractor, lip_encoder_of, name_of
+from realssa.models.layers import LayerNorm
 from realssa.models.registry import Blueprint, ModelDescription, create, describe, names
 from realssa.models.released import (
     assign,
@@ -27,6 +28,7 @@ from realssa.models.released import (
 )
 from realssa.storage.atomic import write_atomically
 from realssa.storage.disk import file_sha256
+from realssa.storage.weights import hub_file
 from realssa.terminal import console
 
 FORMAT_VERSION = 2
@@ -105,10 +107,9 @@ def load(name: str | Path | None = None, checkpoint: Path | str | None = None) -
         raise RealssaError("load needs a checkpoint. For random weights, use realssa.models.create.")
     named = None if name is None else describe(name)
     if is_released(checkpoint):
-        if named is None or named.released is None:
-            problem = f"{named.name} has no released weights" if named else "Say whose weights with --model"
-            raise RealssaError(f"{problem}. {_who_has_released()}")
-        checkpoint = f"hf://{named.released}"
+        if named is None:
+            raise RealssaError(f"Say whose released weights with --model. {_who_has_released()}")
+        checkpoint = _released_file(named)
     stored = read_checkpoint(checkpoint)
     if stored.blueprint:
         model = _rebuilt(stored.blueprint, named, stored.path)
@@ -117,7 +118,7 @@ def load(name: str | Path | None = None, checkpoint: Path | str | None = None) -
     elif named:
         model = create(named)
         tensors = _under_own_names(model, stored) if named.released else unwrapped(stored.tensors, model.state_dict())
-        assign(model, tensors, stored.path, f"Check --model and --checkpoint. {_who_has_released()}")
+        assign(model, tensors, stored.path, f"Check that these are weights of {named.name}. {_who_has_released()}")
     else:
         raise RealssaError(f"{stored.path} does not name its model, as realssa did not write it. Give --model too.")
     return model
@@ -127,14 +128,21 @@ def start_from(model: nn.Module, checkpoint: Path | str) -> Start:
     """Give `model` every tensor of `checkpoint` that has the name and shape of one of its own.
 
     The checkpoint may be of any model, and nothing that it names is run. "released" stands for the authors' weights
-    of the same architecture, so that `falcon` starts from those of `falcon-release`.
+    of the same architecture, so that `falcon` starts from those of `falcon-release`. Where those have two norms in a
+    row and the model has one `LayerNorm`, it takes the scale and shift of the second.
 
     >>> _ = save(create("tiny", layers=1), "shallow.safetensors")
     >>> len(start_from(create("tiny", layers=2), "shallow.safetensors").fresh)
     4
     """
-    stored = read_checkpoint(f"hf://{_nearest_release(model)}" if is_released(checkpoint) else checkpoint, "--init")
+    stored = read_checkpoint(
+        _released_file(_nearest_release(model)) if is_released(checkpoint) else checkpoint, "--init"
+    )
     own, tensors = model.state_dict(), _under_own_names(model, stored)
+    for key in own.keys() - tensors.keys():
+        place, _, part = key.rpartition(".")
+        if isinstance(model.get_submodule(place), LayerNorm) and f"{place}.1.{part}" in tensors:
+            tensors[key] = tensors.pop(f"{place}.1.{part}")
     fresh = misfits(own, tensors)
     taken = {key: tensors[key].reshape(own[key].shape) for key in own if key not in fresh}
     if not taken:
@@ -247,6 +255,13 @@ def _under_own_names(model: nn.Module, stored: Checkpoint) -> dict[str, Tensor]:
     return max(layouts, key=lambda tensors: len(own.keys() & tensors.keys()))
 
 
+def _released_file(found: ModelDescription) -> Path:
+    if found.released is None:
+        raise RealssaError(f"{found.name} has no released weights. {_who_has_released()}")
+    owner, repository, file = found.released.split("/", 2)
+    return hub_file(f"{owner}/{repository}", file)
+
+
 def _releases() -> list[ModelDescription]:
     return [found for found in map(describe, names()) if found.released]
 
@@ -255,7 +270,7 @@ def _who_has_released() -> str:
     return f"The authors' weights are for {', '.join(found.name for found in _releases())}."
 
 
-def _nearest_release(model: Any) -> str | None:
+def _nearest_release(model: Any) -> ModelDescription:
     """Of the releases of this architecture, the one with which the model shares the most settings."""
 
     def shared(found: ModelDescription) -> int:
@@ -265,4 +280,4 @@ def _nearest_release(model: Any) -> str | None:
     releases = [found for found in _releases() if found.factory in type(model).__mro__]
     if not releases:
         raise RealssaError(f"{name_of(model)} has no released weights to start from. {_who_has_released()}")
-    return max(releases, key=shared).released
+    return max(releases, key=shared)

@@ -14,7 +14,7 @@ from realssa import provenance
 from realssa.errors import RealssaError
 from realssa.models import lips
 from realssa.models.base import Extractor, ModelSettings, lip_encoder_of, microphones_of
-from realssa.plugins import resolve, users_code
+from realssa.plugins import importing_from, resolve, users_code
 from realssa.storage.folders import bundled
 from realssa.storage.settings import Strict, overridden, read_toml, validated
 
@@ -174,7 +174,7 @@ def create(name: str | Path | ModelDescription, /, **settings: Any) -> Any:
     settings = overridden(_spelled_as(known, defaults), _spelled_as(known, settings))
     if lip_encoder := settings.pop("lip_encoder", None) or found.lip_encoder:
         settings["lip_encoder"] = lip_encoder
-    with users_code(f"Building {found.name}"):
+    with importing_from(*filter(None, (found.folder, Path.cwd()))), users_code(f"Building {found.name}"):
         kind = _extractor_class(found.factory)
         model, settings = _extractor(kind, settings, found.name) if kind else _from_factory(found, settings)
     architecture = None if found.name == found.reference and not _is_file(found.name) else found.architecture

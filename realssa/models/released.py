@@ -29,7 +29,7 @@ def checkpoint_file(checkpoint: Path | str, option: str = "The checkpoint") -> P
         parts = address[1].split("/")
         if len(parts) < 3 or any(part in ("", ".", "..") for part in parts):
             raise RealssaError(f"{option} {checkpoint} names no file. Give hf://owner/repo/file.")
-        return hub_file("/".join(parts[:2]), "/".join(parts[2:]))
+        return hub_file("/".join(parts[:2]), "/".join(parts[2:]), by_bare_name=False)
     path = Path(checkpoint).expanduser()
     if not (file := path / MODEL_FILE if path.is_dir() else path).is_file():
         raise RealssaError(f"{option} {file} is not a file. Give the file or the folder that realssa train wrote.")
