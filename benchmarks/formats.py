@@ -18,7 +18,7 @@ import torch  # noqa: F401 (its import is no part of any figure)
 
 import realssa
 from realssa.datasets.exports.job import FORMATS, export
-from realssa.generation import Request, generate
+from realssa.generation import GenerationRequest, generate
 from tests.formats import builders as b
 
 RNG = np.random.default_rng(0)
@@ -64,7 +64,7 @@ def main() -> None:
             print(root.name, json.dumps({key: round(value, 3) for key, value in read(root).items()}))
         corpora = dict.fromkeys(("target", "speech", "noise", "events"), "demo")
         for count in (100, 400):
-            card = generate(Request(out=scratch / f"ours-{count}", count=count, corpora=corpora))
+            card = generate(GenerationRequest(out=scratch / f"ours-{count}", count=count, corpora=corpora))
             hours = sum(size.hours for size in card.splits.values())
             for kind in FORMATS:
                 took_s = seconds(export, scratch / f"ours-{count}", kind, out := scratch / "out")

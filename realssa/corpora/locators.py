@@ -9,7 +9,7 @@ from pathlib import Path
 from realssa.media.audio import audio_blocks
 from realssa.media.containers import ArchivedFile, MediaFile
 from realssa.storage.disk import file_sha256
-from realssa.storage.file_cache import Signature, opened_once, signature  # noqa: F401
+from realssa.storage.file_cache import opened_once
 from realssa.storage.tars import read_span
 from realssa.units import Audio
 

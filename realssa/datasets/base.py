@@ -9,7 +9,7 @@ import operator
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
     from realssa.corpora import Clip
     from realssa.simulation.recipe import Recipe
-
-Variable = Literal["sir_db", "rt60_s", "n_near"]
 
 
 def _stem(name: str, description: str) -> cached_property[Audio]:

@@ -5,7 +5,7 @@ The partition depends on the corpora alone, so any two sets from the same corpor
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Literal
 
 import pyarrow as pa
@@ -50,7 +50,7 @@ def share_out(clips: Mapping[str, pa.Table], split_by: SplitBy) -> dict[str, dic
         if by_clip:
             table = table.set_column(table.column_names.index("group"), "group", table["key"])
         official, earlier = _official_splits(table), _earlier_splits(role, table, shares)
-        members = _assign(official, earlier, _least(role, len(official), by_clip), tops_up_official=role != "target")
+        members = _assign(official, earlier, _least(role, len(official), by_clip), keeps_official=role == "target")
         if not members["train"] and len(official) >= len(SHARES) and not earlier:
             raise RealssaError(
                 f"The {role} corpus has only official test and validation data, which is never trained on. "
@@ -77,44 +77,13 @@ def narrow_test_note(mixtures: int, clips: int, speakers: int) -> str | None:
     )
 
 
-def partition(clips: Mapping[str, pa.Table], needs: Mapping[str, int]) -> dict[str, dict[str, pa.Table]]:
-    """Split → role → clips. Each split has at least `needs[role]` of a role's groups.
-
-    A group keeps its split across roles, where it has the same name or holds the same content. The seed plays no
-    part, so sets made with different seeds hold out the same groups.
-    """
-    shares: dict[str, dict[str, pa.Table]] = {split: {} for split in SHARES}
-    sizes = {role: pc.count_distinct(table["group"]).as_py() for role, table in clips.items()}
-    for role in sorted(clips, key=lambda role: (sizes[role], -needs[role], role)):  # the scarcest chooses first
-        table, need = clips[role], needs[role]
-        fixed = {
-            group: split
-            for split, share in shares.items()
-            for other, taken in share.items()
-            for group in _in_common(table, taken, by_name=(role in VOICE_ROLES) == (other in VOICE_ROLES))
-        }
-        listed = table.group_by(["group", "split"]).aggregate([]).sort_by([("split", "descending")]).to_pydict()
-        official = dict(zip(listed["group"], listed["split"], strict=True))
-        held_out = zip(listed["group"], listed["split"], strict=True)
-        official |= {group: split for group, split in held_out if split in ("val", "test")}
-        groups = sorted(official, key=lambda group: hashlib.blake2b(group.encode(), digest_size=8).digest())
-        members = _assign_by_need(groups, fixed, official, need) or _assign_by_need(groups, fixed, {}, need)
-        if members is None:
-            raise shortage(role, f"{need} in each of three splits, {3 * need} in all", len(groups))
-        for split, chosen in members.items():
-            shares[split][role] = table.filter(pc.is_in(table["group"], pa.array(chosen, table["group"].type)))
-    return shares
-
-
 def shortage(role: str, needed: str, found: int) -> RealssaError:
     """The refusal of a corpus that is too small. `needed` says how many groups, and where."""
     ways_out = {
         "target": "Add speakers (one subfolder each), or use --split-by clip or --no-split",
         "speech": "Add speakers (one subfolder each), use --no-split, or lower near.count or far.count with --set",
     }
-    things = (
-        "speakers (clips, with --split-by clip)" if role == "target" else "speakers" if role in VOICE_ROLES else "files"
-    )
+    things = {"target": "speakers (clips, with --split-by clip)", "speech": "speakers"}.get(role, "files")
     return RealssaError(
         f"The {role} corpus has too few usable {things}: the scenes need {needed}; found {found}. "
         f"{ways_out.get(role, 'Add files, or use --no-split')}."
@@ -155,9 +124,12 @@ def _earlier_splits(role: str, table: pa.Table, shares: Mapping[str, Mapping[str
 
 
 def _assign(
-    official: Mapping[str, str], earlier: Mapping[str, set[str]], least: int, tops_up_official: bool
+    official: Mapping[str, str], earlier: Mapping[str, set[str]], least: int, keeps_official: bool
 ) -> dict[str, list[str]]:
-    """Each split's groups. Those that are free lie on a line: test takes from one end, and val from the other."""
+    """Each split's groups. Those that are free lie on a line: test takes from one end, and val from the other.
+
+    With `keeps_official`, the corpus's own test and validation splits change only so that no split is empty.
+    """
     members: dict[str, list[str]] = {split: [] for split in SHARES}
     free: list[str] = []
     for group in sorted(official, key=_place):
@@ -168,7 +140,7 @@ def _assign(
             members[min(earlier[group])].append(group)
     named = set(official.values())
     missing = {split: max(0, least - len(groups)) for split, groups in members.items()}
-    if not tops_up_official:
+    if keeps_official:
         missing |= {split: 0 for split in ("val", "test") if split in named}
     for split, other in (("test", "val"), ("val", "test")):
         ends = (_place(group) if split == "test" else 1 - _place(group) for group in free)
@@ -180,6 +152,8 @@ def _assign(
         free = free[count:][::-1]
     members["train"] += free
     for split, other in (("test", "val"), ("val", "test")):  # held-out data that one split can spare serves the other
+        if members[split] and keeps_official:
+            continue
         movable = [group for group in members[other] if group not in earlier]
         moved = movable[: max(0, min(missing[split], len(members[other]) - least))]
         members[split] += moved
@@ -190,26 +164,3 @@ def _assign(
 def _place(group: str) -> float:
     """From 0 to 1, by the name alone, so that a corpus can grow without its groups changing sides."""
     return int.from_bytes(hashlib.blake2b(group.encode(), digest_size=8).digest()) / 2**64
-
-
-def _assign_by_need(
-    groups: Sequence[str], fixed: Mapping[str, str], official: Mapping[str, str], need: int
-) -> dict[str, list[str]] | None:
-    """Start from the official splits, and fill up test and val from the two ends of the remaining groups."""
-    members: dict[str, list[str]] = {split: [] for split in SHARES}
-    free: list[str] = []
-    for group in groups:
-        split = fixed.get(group) or official.get(group)
-        (members[split] if group in fixed or split in ("val", "test") else free).append(group)  # type: ignore[index]
-    missing = {split: max(0, need - len(chosen)) for split, chosen in members.items()}
-    spare = len(free) - sum(missing.values())
-    if spare < 0:
-        return None
-    for split in ("test", "val"):
-        wanted = round(SHARES[split] * len(groups)) - len(members[split])
-        extra = min(spare, max(0, wanted - missing[split])) if missing[split] else 0
-        spare -= extra
-        members[split] += free[: missing[split] + extra]
-        free = free[missing[split] + extra :][::-1]
-    members["train"] += free
-    return members

@@ -22,7 +22,7 @@ from realssa.datasets.exports import job
 from realssa.datasets.exports.items import safe_keys
 from realssa.datasets.exports.job import FORMATS, export
 from realssa.datasets.exports.record import RECORD
-from realssa.generation import Request, generate
+from realssa.generation import GenerationRequest, generate
 from realssa.storage.atomic import sole_writer
 from realssa.workers import workers
 from tests.formats import builders as b
@@ -30,7 +30,7 @@ from tests.formats import builders as b
 
 def small_set(folder, **options):
     corpora = dict.fromkeys(("target", "speech", "noise", "events"), "demo")
-    generate(Request(out=folder, count=4, corpora=corpora, split_by="none", **options))
+    generate(GenerationRequest(out=folder, count=4, corpora=corpora, split_by="none", **options))
     return folder
 
 
@@ -80,6 +80,39 @@ def test_all_stems_add_up_and_a_set_that_stores_none_gives_the_same_files(array_
         stems = [sound(path) for path in tmp_path.glob(f"all/test/*/{mixture.name}") if path != mixture]
         np.testing.assert_allclose(sum(stems), sound(mixture), atol=len(stems) / 32768)
         assert mixture.read_bytes() == (tmp_path / "none/test/mixture" / mixture.name).read_bytes()
+
+
+@pytest.fixture(scope="module")
+def wild_set(tmp_path_factory):
+    changes = {"near.overlap": [0.3, 0.6], "target.absent": 0.5, "video.occlusion": 0.5}
+    changes["room.mics_m"] = [[0.02 * mic, 0, 0] for mic in range(9)]
+    folder = small_set(tmp_path_factory.mktemp("wild") / "set", scenes=["meeting"], overrides=changes, seed=1)
+    assert set(realssa.load(folder).table.target_absent) == {True, False}
+    return folder
+
+
+def test_further_conditions_and_large_arrays_reach_the_folders(wild_set, tmp_path):
+    export(wild_set, "folders", tmp_path)
+    data, table = realssa.load(wild_set), pd.read_csv(tmp_path / "test/items.csv")
+    for example, row in zip(data, table.itertuples(), strict=True):
+        target = sound(tmp_path / f"test/target/{row.key}.wav")
+        np.testing.assert_array_equal(target, example.target)
+        np.testing.assert_array_equal(np.load(tmp_path / f"test/mouth/{row.key}.npy"), example.mouth)
+        assert len(target) == 9 and target.any() != row.target_absent and row.occlusion == 0.5
+        assert np.linalg.norm(np.diff(json.loads(row.mics_m), axis=0), axis=1) == pytest.approx([0.02] * 8, abs=2e-3)
+
+
+def test_a_supervision_covers_the_targets_speech_and_an_absent_target_has_none(wild_set, tmp_path):
+    import lhotse
+
+    export(wild_set, "lhotse", tmp_path)
+    for cut, example in zip(lhotse.load_manifest(tmp_path / "cuts.jsonl.gz"), realssa.load(wild_set), strict=True):
+        lhotse.validate(cut)
+        np.testing.assert_array_equal(cut.load_audio(), example.mixture)
+        assert len(cut.supervisions) == example.target.any()
+        for spoken in cut.supervisions:
+            within = example.target[:, round(spoken.start * 16000) : round(spoken.end * 16000)]
+            assert spoken.duration < cut.duration and np.sum(within**2) > 0.99 * np.sum(example.target**2)
 
 
 def test_scoring_the_folders_equals_scoring_the_set(demo_set, tmp_path):

@@ -52,6 +52,11 @@ def test_with_one_training_speaker_val_comes_out_of_test():
     assert found["train"] == {"s0"} and (len(found["val"]), len(found["test"])) == (1, 2)
 
 
+def test_the_users_test_split_stays_whole_while_training_can_spare_anyone():
+    clips = index("s", 6, official=lambda group: "test" if group < 3 else "train")
+    assert groups(share_out({"target": clips}, "speaker"), "target")["test"] == {"s0", "s1", "s2"}
+
+
 def test_a_corpus_of_official_test_speakers_alone_is_only_for_testing():
     clips = {"target": index("s", 9, official=lambda group: "test")}
     with pytest.raises(RealssaError, match=r"never trained on.*--no-split"):

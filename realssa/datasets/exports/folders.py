@@ -9,9 +9,9 @@ from realssa.datasets.exports.items import ExportedItem, ExportFormat, Facts, Na
 from realssa.storage.text import as_text_cell
 
 
-def sound_path(facts: Facts, stem: str) -> str:
+def sound_path(facts: Facts, stem: str, suffix: str) -> str:
     """Where an item's stem lies in the export."""
-    return f"{facts['split']}/{stem}/{facts['key']}.flac"
+    return f"{facts['split']}/{stem}/{facts['key']}.{suffix}"
 
 
 def mouth_path(facts: Facts) -> str:
@@ -20,7 +20,7 @@ def mouth_path(facts: Facts) -> str:
 
 
 def _item_files(item: ExportedItem) -> NamedContents:
-    yield from ((sound_path(item.facts, stem), content) for stem, content in item.flac_files().items())
+    yield from ((sound_path(item.facts, stem, suffix), content) for stem, suffix, content in item.sound_files())
     yield mouth_path(item.facts), item.mouth_file()
 
 

@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from realssa.datasets.base import Dataset, Example
 from realssa.datasets.examples import StoredExample
-from realssa.datasets.shards import FULL_SCALE, encode_flac, read_member
+from realssa.datasets.shards import FULL_SCALE, audio_suffix, encode_audio, read_member
 from realssa.datasets.simulated import SimulatedSet
 from realssa.datasets.writing import STORED, is_silent
 from realssa.units import Audio
@@ -25,6 +25,14 @@ NamedContents = Iterator[tuple[str, bytes]]
 
 _LONGEST_KEY = 180  # bytes; file systems allow 255
 _HIGHEST = (FULL_SCALE - 1) / FULL_SCALE
+
+
+class EncodedStem(NamedTuple):
+    """A file of 16-bit sound: FLAC, or WAV where there are too many channels for that."""
+
+    stem: str
+    suffix: str
+    content: bytes
 
 
 @dataclass
@@ -38,6 +46,7 @@ class ExportedItem:
 
     @property
     def key(self) -> str:
+        """The name of its files."""
         return self.facts["key"]
 
     def signals(self) -> dict[str, Audio]:
@@ -52,13 +61,18 @@ class ExportedItem:
         excess = max(max(each.max(initial=0) / _HIGHEST, -each.min(initial=0)) for each in signals.values())
         return {name: np.atleast_2d(each / excess if excess > 1 else each) for name, each in signals.items()}
 
-    def flac_files(self) -> dict[str, bytes]:
+    def sound_files(self) -> list[EncodedStem]:
         """As `signals`. What a set of ours stores is copied."""
         if isinstance(example := self.example, StoredExample) and example.members:
-            return {each.name.removesuffix(".flac"): read_member(example.shard, each) for each in example.members}
-        return {name: encode_flac(signal) for name, signal in self.signals().items()}
+            names = (each.name.partition(".") for each in example.members)
+            contents = (read_member(example.shard, each) for each in example.members)
+            return [
+                EncodedStem(stem, suffix, content) for (stem, _, suffix), content in zip(names, contents, strict=True)
+            ]
+        return [EncodedStem(stem, audio_suffix(len(each)), encode_audio(each)) for stem, each in self.signals().items()]
 
     def mouth_file(self) -> bytes:
+        """The target's lips as a `.npy` file."""
         file = io.BytesIO()
         np.save(file, self.example.mouth, allow_pickle=False)
         return file.getvalue()
@@ -98,12 +112,15 @@ class ExportedItems:
         self._parts = Counter(table.get("recording", ()))
 
     def at(self, indices: range) -> Iterator[ExportedItem]:
+        """The items at these places in the set."""
         rows = json.loads(self._dataset.table.iloc[indices].to_json(orient="records", double_precision=15))
         for index, row in zip(indices, rows, strict=True):
             example = self._dataset[index]
             facts = {"key": self._keys[index], **row}
             if example.recording and self._parts[example.recording[0]] > 1:  # these words are not this segment's alone
                 facts |= {"text": "", "recording_text": example.text}
+            if self._dataset.microphones > 1 and example.recipe:
+                facts["mics_m"] = [list(point) for point in example.recipe.mics_m or ()]
             yield ExportedItem(example, facts, self._stems, self._out)
 
 

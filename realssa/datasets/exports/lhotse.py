@@ -10,17 +10,20 @@ import soundfile
 
 from realssa.datasets.exports.folders import mouth_path, sound_path
 from realssa.datasets.exports.items import ExportedItem, ExportFormat, Facts, NamedContents, as_loose_files
+from realssa.datasets.shards import audio_suffix
 from realssa.units import FRAME_RATE, SAMPLE_RATE
 
-_NOT_CUSTOM = ("key", "id", "text", "recording", "sounds", "mouth_shape")
+_NOT_CUSTOM = ("key", "id", "text", "recording", "sounds", "mouth_shape", "talks")
 
 
 def _item_files(item: ExportedItem) -> NamedContents:
     item.facts |= {"sounds": {}, "mouth_shape": item.example.mouth.shape}
-    for stem, content in item.flac_files().items():
-        with soundfile.SoundFile(io.BytesIO(content)) as file:
-            item.facts["sounds"][stem] = file.channels, file.frames
-        yield sound_path(item.facts, stem), content
+    if recipe := item.example.recipe:
+        item.facts["talks"] = [] if recipe.target.absent else [(recipe.target.at, recipe.target.samples)]
+    for sound in item.sound_files():
+        with soundfile.SoundFile(io.BytesIO(sound.content)) as file:
+            item.facts["sounds"][sound.stem] = file.channels, file.frames
+        yield sound_path(item.facts, sound.stem, sound.suffix), sound.content
     yield mouth_path(item.facts), item.mouth_file()
 
 
@@ -36,6 +39,12 @@ def _cut(out: Path, facts: Facts) -> dict[str, Any]:
     mono = len(channels) == 1
     span = {"id": facts["key"], "start": 0, "duration": mixture["duration"], "channel": 0 if mono else channels}
     spoken = {"text": facts["text"], "speaker": facts["target_speaker"]}
+    supervisions = [
+        span
+        | {"recording_id": mixture["id"], "start": at / SAMPLE_RATE, "duration": samples / SAMPLE_RATE}
+        | {key: value for key, value in spoken.items() if value}
+        for at, samples in facts.get("talks", [(0, mixture["num_samples"])])
+    ]
     frames = out / mouth_path(facts)
     array = {"storage_type": "numpy_files", "storage_path": str(frames.parent), "storage_key": frames.name}
     custom = {column: value for column, value in facts.items() if column not in _NOT_CUSTOM}
@@ -51,19 +60,17 @@ def _cut(out: Path, facts: Facts) -> dict[str, Any]:
     return span | {
         "type": "MonoCut" if mono else "MultiCut",
         "recording": mixture,
-        "supervisions": [
-            span | {"recording_id": mixture["id"]} | {key: value for key, value in spoken.items() if value}
-        ],
+        "supervisions": supervisions,
         "custom": custom,
     }
 
 
 def _recording(out: Path, facts: Facts, stem: str) -> dict[str, Any]:
     count, samples = facts["sounds"][stem]
-    channels = list(range(count))
+    channels, path = list(range(count)), out / sound_path(facts, stem, audio_suffix(count))
     return {
         "id": facts["key"] if stem == "mixture" else f"{facts['key']}.{stem}",
-        "sources": [{"type": "file", "channels": channels, "source": str(out / sound_path(facts, stem))}],
+        "sources": [{"type": "file", "channels": channels, "source": str(path)}],
         "sampling_rate": SAMPLE_RATE,
         "num_samples": samples,
         "duration": samples / SAMPLE_RATE,

@@ -10,7 +10,7 @@ from realssa.datasets.shards import ShardWriter
 
 def _item_files(item: ExportedItem) -> NamedContents:
     yield f"{item.key}.json", json.dumps(item.facts).encode()
-    yield from ((f"{item.key}.{stem}.flac", content) for stem, content in item.flac_files().items())
+    yield from ((f"{item.key}.{stem}.{suffix}", content) for stem, suffix, content in item.sound_files())
     yield f"{item.key}.mouth.npy", item.mouth_file()
 
 
