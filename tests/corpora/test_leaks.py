@@ -4,8 +4,10 @@ import shutil
 
 import pytest
 
+import realssa
 from realssa.corpora import open_corpus
 from realssa.corpora.layouts.labels import label_fault
+from realssa.generation import GenerationRequest, generate
 from realssa.simulation.splits import share_out
 from tests.corpora.test_layouts import build, listing
 
@@ -52,6 +54,18 @@ def test_a_sound_keeps_its_split_as_noise_and_as_an_event_under_another_name(tmp
     for share in shares.values():
         copied = {key for key in share["noise"]["key"].to_pylist() if key < "4"}
         assert copied == {key.removeprefix("copy of ") for key in share["events"]["key"].to_pylist()}
+
+
+def test_sets_of_different_scenes_can_serve_as_each_others_test(tmp_path):
+    build(tmp_path / "speech", *(f"{speaker}/1.wav" for speaker in range(64)))
+    corpora = dict.fromkeys(("target", "noise", "events"), "demo") | {"speech": str(tmp_path / "speech")}
+    talkers = {"train": set(), "val": set(), "test": set()}
+    for seed, (scene, count) in enumerate([("cafe", 6), ("meeting", 20)]):
+        out = tmp_path / scene
+        generate(GenerationRequest(out=out, count=count, scenes=[scene], corpora=corpora, seed=seed, stems="none"))
+        for row in realssa.load(out).table.itertuples():
+            talkers[row.split].update(row.near_speakers, row.far_speakers)
+    assert sum(map(len, talkers.values())) == len(set.union(*talkers.values())) > 40
 
 
 @pytest.mark.parametrize("content", [b"", bytes(5000)])
