@@ -30,7 +30,7 @@ def _verify_data(path: Path) -> None:
     if is_ours(path):
         count, problems, unchecked = verification.verify(path)
         if unchecked:
-            typer.echo(f"Only the stored stems were checked. {unchecked}")
+            typer.echo(f"Only what is stored was checked. {unchecked}")
         _refuse_for(problems, path)
         shared = overlap_between_splits(load(path))  # a set that is split by clip shares its speakers
         crossing = "no clip" if shared else "nothing"
