@@ -35,7 +35,11 @@ class OneMicrophoneSettings(ModelSettings):
 
 
 class Outputs(NamedTuple):
-    """What one pass gives: `estimate`, batch × samples, and what the losses need beside it."""
+    """What one pass gives: `estimate`, batch × samples, and what the losses need beside it.
+
+    >>> Outputs(torch.zeros(2, 640)).encoding is None
+    True
+    """
 
     estimate: Tensor
     encoding: Tensor | None = None
