@@ -30,7 +30,7 @@ from realssa.workers import parallel_map
 if TYPE_CHECKING:
     import pandas as pd
 
-Row = dict[str, Any]
+ItemRow = dict[str, Any]
 """One item: `id`, `scene`, `samples`, `target_speaker`, `text`, any further columns, and the absolute paths
 `_sounds` and `_faces`. `target_clip` and `_corpus` say where the target comes from, if that is known. Columns that
 begin with `_` stay out of the public table."""
@@ -52,7 +52,7 @@ class ForeignExample(Example):
     defining: tuple[str, ...] = ("id", "text")
     """The columns that the fingerprint covers, beside the content of the files."""
 
-    def __init__(self, row: Row) -> None:
+    def __init__(self, row: ItemRow) -> None:
         self._row, self._samples = row, row["samples"]
         self.id, self.text, self.speaker = row["id"], row["text"], row["target_speaker"]
 
@@ -110,7 +110,7 @@ class Listing(NamedTuple):
 
     name: str
     kind: type[ForeignExample]
-    splits: Mapping[str, Callable[[], list[Row]]]
+    splits: Mapping[str, Callable[[], list[ItemRow]]]
 
 
 class ForeignSet(Dataset):
@@ -153,7 +153,7 @@ class ForeignSet(Dataset):
         faces = (face for row in rows if not _is_published(row) for face in row["_faces"])
         contents = remembered(clip_digest, faces, f"Comparing the targets of {self.name}")
 
-        def target(row: Row) -> TargetClip:
+        def target(row: ItemRow) -> TargetClip:
             if _is_published(row):
                 return TargetClip.published(row["target_speaker"], row["target_clip"])
             name = row.get("target_clip") or f"{row['split']}/{row['id']}"
@@ -168,7 +168,7 @@ class ForeignSet(Dataset):
     def example(self, index: int) -> Example:
         return self._kind(self._rows.slice(index, 1).to_pylist()[0])
 
-    def _as_table(self, rows: list[Row]) -> pa.Table:
+    def _as_table(self, rows: list[ItemRow]) -> pa.Table:
         seen: set[str] = set()
         for row in rows:
             if row["id"] in seen:
@@ -180,7 +180,7 @@ class ForeignSet(Dataset):
             raise RealssaError(f"{self.name} has a name that is not UTF-8: {error.object!r}. Rename it.") from None
 
 
-def _is_published(row: Row) -> bool:
+def _is_published(row: ItemRow) -> bool:
     return bool(row.get("target_clip") and _PUBLISHED_SPEAKER.fullmatch(row["target_speaker"]))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from realssa.datasets.foreign.base import Listing, Row, TalkersExample, video_mouths
+from realssa.datasets.foreign.base import ItemRow, Listing, TalkersExample, video_mouths
 from realssa.datasets.foreign.clearervoice_list import Line, read_list
 from realssa.errors import RealssaError
 from realssa.media.audio import fitted, read_audio
@@ -78,7 +78,7 @@ def listing(path: Path) -> Listing:
     return Listing(name, ClearerVoiceExample, splits)
 
 
-def _rows(path: Path, lines: list[Line]) -> list[Row]:
+def _rows(path: Path, lines: list[Line]) -> list[ItemRow]:
     probes = [line.talkers[0].path for line in lines[:_PROBED_LINES]]
     if not (video_root := _root(path, probes, ".mp4", "video")):
         raise RealssaError(

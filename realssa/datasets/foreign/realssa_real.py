@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from realssa.corpora.tree import ARRAYS, SOUNDS, Tree, without_suffix
-from realssa.datasets.foreign.base import Listing, Row
+from realssa.datasets.foreign.base import ItemRow, Listing
 from realssa.datasets.foreign.files import parse_object, text_of
 from realssa.datasets.foreign.recordings import recorded_listing
 from realssa.errors import RealssaError
@@ -85,7 +85,7 @@ def _problem(record: dict[str, Any], sounds: Container[str], earlier: Container[
     return None if text_of(record, "inference_id") in sounds else f"names no file in {SEGMENTS}"
 
 
-def _name_recordings(rows: list[Row], metadata: Path) -> None:
+def _name_recordings(rows: list[ItemRow], metadata: Path) -> None:
     """Name each recording after its first segment."""
     wholes = defaultdict(list)
     for row in rows:

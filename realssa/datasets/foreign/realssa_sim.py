@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from realssa.corpora.split_names import SPLIT_NAMES
-from realssa.datasets.foreign.base import ForeignExample, Listing, Row, remark_on_size
+from realssa.datasets.foreign.base import ForeignExample, ItemRow, Listing, remark_on_size
 from realssa.datasets.foreign.files import by_stem, count_samples, parse_object, read_channels, text_of
 from realssa.errors import RealssaError
 from realssa.media.containers import ArchivedFile, MediaFile
@@ -67,14 +67,14 @@ def unpacked_listing(name: str, folders: dict[str, Path]) -> Listing:
     return Listing(name, UnpackedSimExample, {s: functools.partial(_folder_rows, f) for s, f in folders.items()})
 
 
-def _shard_rows(name: str, split: str, shards: list[str]) -> list[Row]:
+def _shard_rows(name: str, split: str, shards: list[str]) -> list[ItemRow]:
     indexes = remembered(_index_shard, shards, f"Indexing {name}, {split}")
     rows = [row | {"_sounds": [shard], "_faces": []} for shard, index in indexes.items() for row in index]
     remark_on_size(name, split, len(rows), _PUBLISHED[split])
     return rows
 
 
-def _index_shard(shard: Path) -> list[Row]:
+def _index_shard(shard: Path) -> list[ItemRow]:
     rows = []
     for key, members in _spans(shard).items():
         if missing := [suffix for suffix in _MEMBERS.values() if suffix not in members]:
@@ -102,7 +102,7 @@ def _member(shard: Path, name: str, span: Sequence[int]) -> ArchivedFile:
     return ArchivedFile(f"{shard}: {name}", read_span(shard, *span))
 
 
-def _folder_rows(folder: Path) -> list[Row]:
+def _folder_rows(folder: Path) -> list[ItemRow]:
     mixtures, targets = by_stem(folder, "mix"), by_stem(folder, "target")
     mouths = by_stem(folder, "mouths", ARRAY_SUFFIXES[::-1])
     lengths = remembered(count_samples, mixtures.values(), f"Indexing {folder}")
@@ -115,11 +115,11 @@ def _folder_rows(folder: Path) -> list[Row]:
     ]
 
 
-def _read_conditions(path: Path) -> Row:
+def _read_conditions(path: Path) -> ItemRow:
     return _conditions(path.read_bytes(), path)
 
 
-def _conditions(content: bytes, origin: object) -> Row:
+def _conditions(content: bytes, origin: object) -> ItemRow:
     """The talk of the target's LRS3 clip stands for its speaker. The keys for scene and transcript are unpublished."""
     record = parse_object(content, origin)
     clip, room = PureWindowsPath(text_of(record, "target")), record.get("room")  # splits on both kinds of slash

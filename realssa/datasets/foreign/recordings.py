@@ -3,7 +3,7 @@
 from functools import cached_property
 from pathlib import Path
 
-from realssa.datasets.foreign.base import ForeignExample, Listing, Row
+from realssa.datasets.foreign.base import ForeignExample, ItemRow, Listing
 from realssa.errors import RealssaError
 from realssa.media.audio import audio_blocks, read_audio
 from realssa.media.containers import UnusableError
@@ -17,7 +17,7 @@ class RecordedExample(ForeignExample):
     has_reference = False
     defining = ("id", "text", "recording", "part")
 
-    def __init__(self, row: Row) -> None:
+    def __init__(self, row: ItemRow) -> None:
         super().__init__(row)
         self.recording = row["recording"], row["part"]
 
@@ -31,10 +31,10 @@ class RecordedExample(ForeignExample):
         return next((read_audio(Path(path)) for path in self._row["_sounds"][1:]), None)
 
 
-def recorded_listing(name: str, rows: list[Row]) -> Listing:
+def recorded_listing(name: str, rows: list[ItemRow]) -> Listing:
     """All of it is a test split. The rows need no `samples`."""
 
-    def measured() -> list[Row]:
+    def measured() -> list[ItemRow]:
         lengths = remembered(decoded_samples, (row["_sounds"][0] for row in rows), f"Indexing {name}")
         return [row | {"samples": lengths[row["_sounds"][0]]} for row in rows]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from realssa.datasets.foreign.base import Listing, Row, TalkersExample, remark_on_size
+from realssa.datasets.foreign.base import ItemRow, Listing, TalkersExample, remark_on_size
 from realssa.datasets.foreign.files import by_stem, child, count_samples, read_channels
 from realssa.errors import RealssaError
 from realssa.storage.file_cache import remembered
@@ -58,7 +58,7 @@ def _patterns(speakers: int) -> dict[str, re.Pattern[str]]:
     return {corpus: re.compile("_".join([f"({each})_({_GAIN})"] * speakers)) for corpus, each in _UTTERANCES.items()}
 
 
-def _rows(name: str, split: str, folder: Path) -> list[Row]:
+def _rows(name: str, split: str, folder: Path) -> list[ItemRow]:
     """Each mixture once for each of its speakers."""
     mixtures = by_stem(folder, "mix")
     sources = [by_stem(folder, f"s{number + 1}") for number in range(_speakers(folder))]
