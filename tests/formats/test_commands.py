@@ -14,7 +14,7 @@ from realssa.benchmark.results import find_results
 from realssa.cli import app
 from tests.formats import builders as b
 
-QUICK_TRAINING = ["--budget", "0.3 s", "--set", "crop_s=0.4", "--set", "loaders=0", "--set", "contrastive=1"]
+QUICK_TRAINING = ["--budget", "0.3 s", "--set", "crop_s=0.4", "--set", "loaders=0"]
 
 
 def run(*arguments):
@@ -26,7 +26,8 @@ def trained(tmp_path_factory):
     root = tmp_path_factory.mktemp("trained")
     b.sim(root / "sim")
     options = ["--lip-encoder", "small", "--metrics", "si_snri", "--jobs", 1, *QUICK_TRAINING]
-    return root, run("bench", "--model", "tiny", "--data", root / "sim", "--out", root / "board", *options)
+    model = b.put(root / "tiny.toml", 'base = "tiny"\n[training]\ncontrastive = 1\n')
+    return root, run("bench", "--model", model, "--data", root / "sim", "--out", root / "board", *options)
 
 
 def test_each_speaker_of_a_2mix_set_is_scored_against_its_own_source(tmp_path):

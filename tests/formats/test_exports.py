@@ -252,7 +252,7 @@ def test_a_full_disk_leaves_no_export_and_the_next_run_completes_it(pairs, tmp_p
 
     def failing(*arguments):
         calls.append(arguments)
-        if step == "_put" or len(calls) == 3:
+        if step == "_put" or len(calls) == 2:
             raise OSError(errno.ENOSPC, "No space left on device")
         original(*arguments)
 
