@@ -144,14 +144,16 @@ def start_from(model: nn.Module, checkpoint: Path | str) -> Start:
         if isinstance(model.get_submodule(place), LayerNorm) and f"{place}.1.{part}" in tensors:
             tensors[key] = tensors.pop(f"{place}.1.{part}")
     fresh = misfits(own, tensors)
+    unused = [key for key in tensors if key not in own]
+    encoder = lip_encoder_of(model)
+    places = tuple(f"{place}." for place, part in model.named_modules() if part is encoder)
+    has_lips = bool(places) and not any(key.startswith(places) for key in (*fresh, *unused))
+    # Translating a release fills its gaps with the model's own tensors.
+    fresh |= {key: "is missing" for key in own if key in tensors and tensors[key].data_ptr() == own[key].data_ptr()}
     taken = {key: tensors[key].reshape(own[key].shape) for key in own if key not in fresh}
     if not taken:
         raise RealssaError(f"No tensor of {stored.path} fits {name_of(model)}. Check --init and --model.")
     model.load_state_dict(taken, strict=False)
-    encoder = lip_encoder_of(model)
-    places = tuple(f"{place}." for place, part in model.named_modules() if part is encoder)
-    has_lips = bool(places) and not any(key.startswith(places) for key in fresh)
-    unused = [key for key in tensors if key not in own]
     return Start(list(taken), fresh, unused, has_lips, stored.seen, file_sha256(stored.path))
 
 
@@ -220,13 +222,12 @@ def _rebuilt(blueprint: Blueprint, named: ModelDescription | None, path: Path) -
     settings = dict(blueprint.settings)
     if built_in:
         settings.pop("recompute", None)  # a setting in format 1; the trainer now decides
-    if named is None:
-        return create(_our_architecture(architecture, blueprint.name, path), **settings)
+    named = named or _our_architecture(architecture, blueprint.name, path)
     same_name = named.name == blueprint.name or architecture in (named.name, blueprint.name)
     if named.architecture != architecture or not same_name:
         way_out = blueprint.name if built_in else architecture
         raise RealssaError(f"{path} holds the model {blueprint.name}, not {named.name}. Use --model {way_out}.")
-    return create(replace(named, model={}, causal=None, lip_encoder=None), **settings)
+    return create(replace(named, model=settings, causal=None, lip_encoder=None))
 
 
 def _our_architecture(architecture: str, name: str, path: Path) -> ModelDescription:

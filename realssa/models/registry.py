@@ -128,7 +128,10 @@ def _joined(
     name: str, reference: str, own: ModelFile, base: ModelDescription | None, path: Path | None
 ) -> ModelDescription:
     folder, option = (path.parent, f"{path}: architecture") if path else (None, "--model")
-    if own.architecture:
+    if own.architecture and canonical(own.architecture) in names():
+        built_in = describe(own.architecture)
+        architecture, factory = built_in.architecture, built_in.factory
+    elif own.architecture:
         architecture, factory = own.architecture.strip(), resolve(own.architecture, option, folder)
     elif base:
         architecture, factory = base.architecture, base.factory
@@ -159,7 +162,7 @@ def _joined(
     )
 
 
-def create(name: str | Path | ModelDescription, /, **settings: Any) -> Any:
+def create(name: str | Path | ModelDescription, **settings: Any) -> Any:
     """A `torch.nn.Module` with random weights, in evaluation mode. Nothing is downloaded.
 
     `name` is a built-in name, a TOML file or MODULE:FACTORY. `settings` replace those of the file's `[model]` table,
@@ -237,8 +240,9 @@ def _extractor_class(factory: Any) -> type[Extractor] | None:
     """`factory`, if it is an `Extractor` that is built from settings and a lip encoder, and not by keywords alone."""
     if not (inspect.isclass(factory) and issubclass(factory, Extractor)):
         return None
-    first = next(iter(_parameters(factory)), None)
-    takes_settings = first and first.default is first.empty and first.kind is not first.VAR_KEYWORD
+    parameters = _parameters(factory)
+    required = [each for each in parameters if each.default is each.empty and each.kind is not each.VAR_KEYWORD]
+    takes_settings = len(required) > 1 or any(each.name in ("settings", "args") for each in required)
     return factory if takes_settings else None
 
 

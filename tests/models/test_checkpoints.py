@@ -250,6 +250,13 @@ def test_falcon_starts_from_the_authors_weights(shared, tmp_path, monkeypatch):
         models.load("falcon", tmp_path / "falcon.pt")
 
 
+def test_what_the_release_of_dolphin_lacks_is_not_said_to_be_taken(shared, tmp_path):
+    safetensors.torch.save_file(seeded_tensors(shared / "golden/dolphin/tensors.csv"), tmp_path / "authors")
+    start = models.start_from(models.create("dolphin"), tmp_path / "authors")
+    assert {key.partition(".")[0] for key in start.fresh} == {"auxiliary"}
+    assert start.has_lips
+
+
 def test_a_lip_encoder_with_weights_is_frozen_and_a_random_one_is_not(tmp_path):
     safetensors.torch.save_file(models.lip_encoder("resnet").state_dict(), tmp_path / "lips.safetensors")
     frozen, random = models.lip_encoder("ResNet", tmp_path / "lips.safetensors"), models.lip_encoder("small")

@@ -47,6 +47,10 @@ class Doubled(Gate):
     def forward(self, mixture, mouth):
         return 2 * super().forward(mixture, mouth)
 
+class ByKeywords(Gate):
+    def __init__(self, size):
+        super().__init__(Sized(H=size), models.lip_encoder("small"))
+
 class Empty(models.Extractor):
     pass
 
@@ -109,8 +113,8 @@ def test_a_file_inherits_from_its_bases_and_finds_its_code_from_any_folder(lab, 
 
 
 def test_a_file_cannot_pass_for_the_built_in_model_of_its_name(lab):
-    (lab / "Tiny.toml").write_text('base = "tiny"\n')
-    assert models.create("Tiny.toml").blueprint.name == "Tiny.toml"
+    (lab / "Tiny.toml").write_text('architecture = "tiny"\n')
+    assert models.create(name="Tiny.toml").blueprint.name == "Tiny.toml"
 
 
 @pytest.mark.parametrize(
@@ -220,6 +224,10 @@ def test_a_factory_keeps_its_checkpoints_and_takes_plain_files(lab):
     assert torch.equal(models.load("lab:linear", "ours.safetensors").weight, model.weight)
     safetensors.torch.save_file({"weight": torch.ones(1, 2), "bias": torch.ones(1)}, "plain.safetensors")
     assert models.load("lab:linear", "plain.safetensors")(torch.ones(2)).item() == 3
+
+
+def test_an_extractor_with_its_own_constructor_is_a_factory(lab):
+    assert models.create("lab:ByKeywords", size=4).gain.out_features == 4
 
 
 def test_a_variant_of_ours_loads_with_no_name_and_without_its_file(lab, monkeypatch):
