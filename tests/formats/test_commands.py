@@ -26,7 +26,7 @@ def trained(tmp_path_factory):
     root = tmp_path_factory.mktemp("trained")
     b.sim(root / "sim")
     options = ["--lip-encoder", "small", "--metrics", "si_snri", "--jobs", 1, *QUICK_TRAINING]
-    model = b.put(root / "tiny.toml", 'base = "tiny"\n[training]\ncontrastive = 1\n')
+    model = b.put(root / "mine.toml", 'base = "tiny"\n[training]\ncontrastive = 1\n')
     return root, run("bench", "--model", model, "--data", root / "sim", "--out", root / "board", *options)
 
 
@@ -44,9 +44,9 @@ def test_each_speaker_of_a_2mix_set_is_scored_against_its_own_source(tmp_path):
 def test_bench_trains_on_sim_without_the_contrastive_loss(trained):
     root, printed = trained
     rows = {result.record.run.model: result for result in find_results([root / "board"])}
-    assert "The contrastive loss is off" in printed and rows["tiny"].record.run.steps > 0
-    assert rows["tiny"].record.data.fingerprint == realssa.load(root / "sim", "test").fingerprint
-    assert np.isfinite(rows["tiny"].items["si_snri"]).sum() == 4
+    assert "The contrastive loss is off" in printed and rows["mine"].record.run.steps > 0
+    assert rows["mine"].record.data.fingerprint == realssa.load(root / "sim", "test").fingerprint
+    assert np.isfinite(rows["mine"].items["si_snri"]).sum() == 4
 
 
 def test_real_videos_are_scored_without_a_reference_and_never_trained_on(trained, tmp_path, shared):
@@ -58,9 +58,9 @@ def test_real_videos_are_scored_without_a_reference_and_never_trained_on(trained
         run("train", "--model", "tiny", "--data", data, "--out", tmp_path / "run")
     checkpoint = next(trained[0].glob("board/*/model.safetensors"))
     options = ["--metrics", "dnsmos_ovrl,similarity", "--jobs", 1, "--out", tmp_path / "board"]
-    run("bench", "--model", "tiny", "--checkpoint", checkpoint, "--data", data, *options)
+    run("bench", "--model", trained[0] / "mine.toml", "--checkpoint", checkpoint, "--data", data, *options)
     rows = {result.record.run.model: result.items.iloc[0] for result in find_results([tmp_path / "board"])}
-    assert set(rows) == {"mixture", "tiny"} and 1 <= rows["tiny"]["dnsmos_ovrl"] <= 5
+    assert set(rows) == {"mixture", "mine"} and 1 <= rows["mine"]["dnsmos_ovrl"] <= 5
     assert rows["mixture"]["similarity"] > 0.7  # the same speaker
 
 
