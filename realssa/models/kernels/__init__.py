@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from realssa.models import layers
-from realssa.models.kernels import chunks, lstm, norms, onednn, sru
+from realssa.models.kernels import chunks, depthwise, lstm, norms, onednn, sru
 from realssa.models.layers.attention import MatrixProduct
 from realssa.models.layers.recurrent import FullPrecisionLSTM
 from realssa.models.layers.sru import Scan
@@ -25,21 +25,21 @@ Kernels = Mapping[type[nn.Module], type[nn.Module]]
 ANY_CPU: Kernels = {
     layers.CumulativeNorm: norms.ScannedNorm,
     layers.GlobalThenCumulativeNorm: norms.ScannedNorms,
+    layers.Depthwise: depthwise.TrainingDepthwise,
     nn.PReLU: onednn.MaskedPReLU,
     Scan: sru.FusedScan,
 }
 AVX: Kernels = {
     nn.Linear: onednn.ConvolvedLinear,
     MatrixProduct: onednn.ConvolvedProduct,
-    layers.Depthwise: onednn.RegroupedDepthwise,
 }
 CPU_STREAM: Kernels = {
     layers.Attend: chunks.RingAttend,
     layers.Depthwise: chunks.ChunkDepthwise,
     layers.Injection: chunks.FusedInjection,
     FullPrecisionLSTM: chunks.ChunkLSTM,
+    ResNet: chunks.FoldedResNet,
 }
-AVX_STREAM: Kernels = {ResNet: onednn.PackedResNet}
 GPU: Kernels = {Scan: sru.FusedScan, FullPrecisionLSTM: lstm.FusedLSTM}
 
 
@@ -52,9 +52,8 @@ def kernels_for(module: nn.Module, *, streaming: bool = False) -> Kernels:
         return GPU
     if not weight.is_cpu:
         return {}
-    if torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
-        return {**ANY_CPU, **AVX, **CPU_STREAM, **AVX_STREAM} if streaming else {**ANY_CPU, **AVX}
-    return {**ANY_CPU, **CPU_STREAM} if streaming else ANY_CPU
+    has_avx = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return {**ANY_CPU, **(AVX if has_avx else {}), **(CPU_STREAM if streaming else {})}
 
 
 def with_kernels(module: Module, *, streaming: bool = False) -> Module:

@@ -4,22 +4,26 @@ At that size PyTorch spends most of its time on setting an operation up, so each
 """
 
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import fuse_conv_bn_eval
 
 from realssa.models.kernels.arrays import ONE, Floats, array, kernel, sigmoid, summing_kernel
 from realssa.models.layers import Attend, Depthwise, Injection, State
 from realssa.models.layers.recurrent import FullPrecisionLSTM
 from realssa.models.layers.resampling import nearest_index
+from realssa.models.lips.resnet import ResNet
 
 Index = NDArray[np.int64]
 TWO = np.float32(2)
 _SMALL = 2**17  # elements
+_MANY_FILTERS = 256  # the layers of the ResNet that see 6 × 6 pixels or fewer
 
 
 def _is_small(x: Tensor) -> bool:
@@ -213,3 +217,36 @@ class ChunkDepthwise(Depthwise):
             return super().convolve(x, filters)
         out = torch.from_numpy(_depthwise_5(array(x), array(filters), self.stride))
         return out if self.bias is None else out.add_(self.bias)
+
+
+class FoldedResNet(ResNet):
+    """Each convolution and its batch norm as one, with the filters in the order in which they are read."""
+
+    def adopt(self, plain: ResNet) -> None:
+        """Fold the present weights."""
+        for chain in [layer for layer in self.eval().modules() if isinstance(layer, nn.Sequential)]:
+            for index, (first, second) in enumerate(pairwise(list(chain))):
+                if isinstance(first, nn.Conv2d) and isinstance(second, nn.BatchNorm2d):
+                    folded = fuse_conv_bn_eval(first, second).requires_grad_(False)
+                    folded.weight.data = folded.weight.contiguous(memory_format=torch.channels_last)
+                    chain[index] = _PatchConv(folded) if folded.out_channels >= _MANY_FILTERS else folded
+                    chain[index + 1] = nn.Identity()
+
+
+class _PatchConv(nn.Module):
+    """Patches times a matrix. oneDNN reorders filters at every call, which on a small image is most of its time."""
+
+    def __init__(self, convolution: Any) -> None:
+        super().__init__()
+        self.convolution, self.side, self.stride = convolution, convolution.kernel_size[0], convolution.stride[0]
+        self.matrix, self.bias = array(convolution.weight.permute(2, 3, 1, 0).flatten(0, 2)), array(convolution.bias)
+
+    def forward(self, images: Tensor) -> Tensor:
+        if len(images) > 1:
+            return self.convolution(images)
+        padded = functional.pad(images[0].permute(1, 2, 0), (0, 0, *[self.side // 2] * 4))
+        patches = padded.unfold(0, self.side, self.stride).unfold(1, self.side, self.stride).permute(0, 1, 3, 4, 2)
+        rows, columns = patches.shape[:2]
+        out = self.bias[None].repeat(rows * columns, 0)
+        _add_product(out, array(patches.reshape(rows * columns, -1)), self.matrix)
+        return torch.from_numpy(out).view(1, rows, columns, -1).permute(0, 3, 1, 2)

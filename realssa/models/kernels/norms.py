@@ -9,37 +9,29 @@ from typing import Any, cast
 import numba
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from realssa.models.kernels.arrays import is_float32
+from realssa.models.kernels.arrays import Floats, in_parallel, is_large, parallel_kernel
 from realssa.models.layers import CumulativeNorm, GlobalNorm, GlobalThenCumulativeNorm, State
 
-Array = NDArray[Any]
 _BINS = 8  # neighbouring bins that one thread takes through time together
-_kernel = numba.njit(cache=True, parallel=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
-_LARGE = 2**16  # elements
 
 
 class ScannedNorm(CumulativeNorm):
     """cLN of a whole clip in one pass."""
 
     def forward(self, x: Tensor, state: State | None = None) -> Tensor:
-        return _scanned(x, self) if self.per_bin and _suits(x, state) else super().forward(x, state)
+        return _scanned(x, self) if self.per_bin and state is None and is_large(x) else super().forward(x, state)
 
 
 class ScannedNorms(GlobalThenCumulativeNorm):
     """gLN and cLN of a whole clip in one pass, after gLN's moments."""
 
     def forward(self, x: Tensor, state: State | None = None) -> Tensor:
-        if not _suits(x, state):
+        if state is not None or not is_large(x):
             return super().forward(x, state)
         first, second = cast(tuple[GlobalNorm, CumulativeNorm], tuple(self))
         return _scanned(x, second, first.weight, first.bias)
-
-
-def _suits(x: Tensor, state: State | None) -> bool:
-    return state is None and x.numel() >= _LARGE and is_float32(x)
 
 
 def _scanned(x: Tensor, norm: CumulativeNorm, *global_affine: Tensor) -> Tensor:
@@ -47,8 +39,10 @@ def _scanned(x: Tensor, norm: CumulativeNorm, *global_affine: Tensor) -> Tensor:
     return _Scan.apply(as_map, norm.weight, norm.bias, norm.eps, *global_affine).view(x.shape)
 
 
-@_kernel
-def _forward(x: Array, a: Array, b: Array, gain: Array, bias: Array, eps: float, y: Array, moments: Array) -> None:
+@parallel_kernel
+def _forward(
+    x: Floats, a: Floats, b: Floats, gain: Floats, bias: Floats, eps: float, y: Floats, moments: Floats
+) -> None:
     items, frames, bins, channels = x.shape
     strips = (bins + _BINS - 1) // _BINS
     for job in numba.prange(items * strips):
@@ -72,8 +66,10 @@ def _forward(x: Array, a: Array, b: Array, gain: Array, bias: Array, eps: float,
                     y[i, t, f, c] = (a[i, c] * x[i, t, f, c] + b[i, c] - m) * r * gain[c] + bias[c]
 
 
-@_kernel
-def _backward(x: Array, a: Array, b: Array, gain: Array, moments: Array, dy: Array, dx: Array, totals: Array) -> None:
+@parallel_kernel
+def _backward(
+    x: Floats, a: Floats, b: Floats, gain: Floats, moments: Floats, dy: Floats, dx: Floats, totals: Floats
+) -> None:
     """`totals` is items × strips × (dγ, dβ, da, db) × channels."""
     items, frames, bins, channels = x.shape
     strips = totals.shape[1]
@@ -107,15 +103,6 @@ def _backward(x: Array, a: Array, b: Array, gain: Array, moments: Array, dy: Arr
                     dx[i, t, f, c] = du[c] * a[i, c]
 
 
-def _run(kernel: Any, *arguments: Tensor | float) -> None:
-    """Run on as many threads as PyTorch does. Starting numba's threads changes that number, so put it back."""
-    threads = torch.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    if torch.get_num_threads() != threads:
-        torch.set_num_threads(threads)
-    kernel(*(value.detach().numpy() if isinstance(value, Tensor) else value for value in arguments))
-
-
 class _Scan(torch.autograd.Function):
     """cLN of a contiguous map. With `global_gain`, a gLN with that scale and `global_bias` comes first."""
 
@@ -138,7 +125,7 @@ class _Scan(torch.autograd.Function):
             scale = ((power / x[0, 0].numel() - mean**2).clamp(min=0) + eps).rsqrt()
             a, b = (global_gain * scale).float(), (global_bias - global_gain * scale * mean).float()
         y, moments = torch.empty_like(x), x.new_empty(*x.shape[:3], 2)
-        _run(_forward, x, a, b, gain, bias, eps, y, moments)
+        in_parallel(_forward, x, a, b, gain, bias, eps, y, moments)
         context.save_for_backward(x, a, b, gain, moments, global_gain, mean, scale)
         return y
 
@@ -147,7 +134,7 @@ class _Scan(torch.autograd.Function):
     def backward(context: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         x, a, b, gain, moments, global_gain, mean, scale = context.saved_tensors
         dx, totals = torch.empty_like(x), x.new_zeros(len(x), -(-x.shape[2] // _BINS), 4, x.shape[3])
-        _run(_backward, x, a, b, gain, moments, dy.contiguous(), dx, totals)
+        in_parallel(_backward, x, a, b, gain, moments, dy.contiguous(), dx, totals)
         d_gain, d_bias, da, db = totals.double().sum(1).unbind(1)
         gradients = (dx, d_gain.sum(0).float(), d_bias.sum(0).float(), None)
         if global_gain is None:
