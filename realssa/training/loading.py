@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader, default_collate
 
 from realssa.datasets import Dataset
 from realssa.errors import RealssaError
+from realssa.plugins import users_code
 from realssa.training.crops import ExampleStream
 from realssa.training.devices import Devices
 from realssa.training.objective import Batch, Cut
@@ -45,14 +46,9 @@ class _Batches(torch.utils.data.Dataset[Any]):
     def __getitem__(self, key: Any) -> Batch | Exception:
         """An error for the user travels as itself, where torch would send the text of its traceback."""
         try:
-            items = self.items(key)
+            return _stacked(self.items(key))
         except (RealssaError, OSError) as error:
             return error
-        columns = {name: [item[name] for item in items] for name in items[0]}
-        return {
-            name: default_collate(column) if isinstance(column[0], np.ndarray) else column
-            for name, column in columns.items()
-        }
 
     def loader(self, keys: Iterable[Any], processes: int, device: torch.device) -> DataLoader[Any]:
         return DataLoader(
@@ -65,6 +61,16 @@ class _Batches(torch.utils.data.Dataset[Any]):
             worker_init_fn=functools.partial(_start_loader, os.getpid()),
             pin_memory=device.type == "cuda",
         )
+
+
+def _stacked(items: list[dict[str, Any]]) -> Batch:
+    """Arrays become tensors, and all else stays in lists."""
+    with users_code("Stacking the crops, whose entries must be numbers of one shape,"):
+        columns = {name: [item[name] for item in items] for name in items[0]}
+        return {
+            name: default_collate(column) if isinstance(column[0], np.ndarray) else column
+            for name, column in columns.items()
+        }
 
 
 def _as_it_is(batch: Any) -> Any:

@@ -64,7 +64,9 @@ class TrainingLoop:
         self.objective = plan.objective.to(team.device).train()
         self.optimisation = Optimisation(self.objective.parameters(), self.recipe, plan.hooks)
         self.progress, saved = team.from_leader(lambda: read_state(folder))
-        self._resume(saved) if saved else team.follow_leader(self.objective.state_dict().values())
+        if saved:
+            self._resume(saved)
+        team.follow_leader(self.objective.state_dict().values())
 
         loaders, cut = loader_count(self.recipe, plan.devices), self.objective.cut
         stream = ExampleStream(plan.train, self.identity.seed, self.recipe.mixing == "fresh")
@@ -106,9 +108,10 @@ class TrainingLoop:
         progress.planned = progress.planned or budget.planned
         if budget.seconds and not progress.planned and progress.seconds >= budget.seconds * STEADY_TENTHS / 10:
             progress.planned = math.ceil(progress.steps * budget.seconds / progress.seconds)  # going on, near the end
+        agree_every = _GPUS_AGREE_EVERY_STEPS if self.team.size > 1 and self.team.device.type == "cuda" else 1
         while not self._is_over(budget):
             self._learn(next(self.batches))
-            if self.team.size == 1 or self.team.device.type == "cpu" or progress.steps % _GPUS_AGREE_EVERY_STEPS == 0:
+            if progress.steps % agree_every == 0 or self._is_over(budget):
                 self._keep_time(budget)
             if progress.steps % self.epoch_steps == 0 or self._is_over(budget):
                 self._end_epoch(is_last=self._is_over(budget))
@@ -123,12 +126,12 @@ class TrainingLoop:
         progress = self.progress
         seed = np.random.default_rng([self.identity.seed, 2, progress.steps, self.team.rank]).integers(2**62)
         seed_everything(int(seed), self.team.device)
+        if progress.steps:
+            self.optimisation.next_step()
         with self.optimisation.at(progress.steps, progress.planned) as self._rate:
             self._on_device.append(self.step(batch))
         self.clock.step_launched()
         progress.steps += 1
-        if not self._is_over(self.plan.budget):  # some of torch's schedulers refuse to go past their end
-            self.optimisation.end_step()
 
     def _completed(self, batch: Batch) -> Batch:
         epoch = torch.full((), float(self.progress.steps // self.epoch_steps), device=self.team.device)
@@ -154,9 +157,9 @@ class TrainingLoop:
         return max(0.0, min(steps_left * step_s, (budget.seconds or math.inf) - self.progress.seconds))
 
     def _keep_time(self, budget: Budget) -> None:
-        """Every process goes by the leader's clock. A timed run fixes its steps when 70 % of its time has gone."""
+        """A timed run fixes its number of steps when 70 % of its time has gone."""
         progress, whole = self.progress, self.plan.budget
-        wall_s, cpu_s = self.team.from_leader(self.clock.lap)
+        wall_s, cpu_s = min(self.team.gathered(self.clock.lap()))  # all wait for the one that paused longest
         progress.seconds += wall_s
         progress.cpu_seconds += cpu_s
         if budget.seconds and not progress.planned and progress.seconds >= budget.seconds * STEADY_TENTHS / 10:
@@ -186,7 +189,8 @@ class TrainingLoop:
             progress.val_clips, progress.best_loss = int(row["val_clips"]), None
         if row["val_loss"] < (math.inf if progress.best_loss is None else progress.best_loss):
             progress.best_loss, progress.best_step, progress.stale_epochs = row["val_loss"], progress.steps, 0
-            self._save_model() if is_last else self._save()
+            self._save_model()
+            self._saved_at_s = -math.inf  # the state must follow the checkpoint
         else:
             progress.stale_epochs += 1
 
@@ -260,7 +264,7 @@ class TrainingLoop:
     def _save(self) -> None:
         self._fetch()
         progress = self.progress
-        if progress.best_step is None or (progress.best_step == progress.steps and not progress.finished):
+        if progress.best_step is None:
             self._save_model()
         progress.still_falling = _still_falling(progress.log, progress.steps)
 

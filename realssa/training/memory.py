@@ -1,7 +1,6 @@
-"""How many crops one pass through the model can hold, and whether it must recompute."""
+"""How many crops one pass through the model can hold."""
 
 import weakref
-from typing import NamedTuple
 
 import psutil
 import torch
@@ -10,34 +9,30 @@ from torch import Tensor
 from realssa.training.objective import Batch, Objective
 from realssa.training.step import unchanged
 
+_MEASURED_CROPS = 2  # a batch norm may refuse one
 _PEAK_OVER_KEPT = 1.25
-_COPIES_OF_WEIGHTS = 6  # their gradient, two moments, and what a check of a speed-up holds
+_COPIES_OF_WEIGHTS = 6  # their gradient, two moments, and what the check of a speed-up holds
 _SHARE_OF_GPU = 0.8
 _MOST_ON_CPU = 4 << 30
-"""A CPU is no faster on larger passes, and a container may grant far less than its machine has free."""
+"""Larger passes gain little on a CPU, and a container may grant far less than its machine has free."""
 
 
-class Footprint(NamedTuple):
-    """What a forward pass keeps for the backward pass."""
-
-    bytes_a_crop: float
-    tensors: int
-
-
-def footprint(objective: Objective, batch: Batch) -> Footprint:
-    """Measured on two crops, in float32. What is counted is not kept, so this itself needs little memory."""
-    sample = {name: value[:2] if value.dim() else value for name, value in batch.items()}
+def kept_bytes(objective: Objective, batch: Batch) -> list[float]:
+    """The size, for one crop, of each tensor that a pass keeps for its backward pass. Measuring keeps none of them."""
+    sample = {name: value[:_MEASURED_CROPS] if value.dim() else value for name, value in batch.items()}
+    crops = len(next(iter(sample.values())))
+    sample = {name: value.clone() for name, value in sample.items()}  # a slice has the whole batch's storage
     counted = weakref.WeakSet(parameter.untyped_storage() for parameter in objective.parameters())
     sizes = []
 
     def count(tensor: Tensor) -> None:
         if (storage := tensor.untyped_storage()) not in counted:
             counted.add(storage)
-            sizes.append(storage.nbytes())
+            sizes.append(storage.nbytes() / crops)
 
     with unchanged(objective), torch.autograd.graph.saved_tensors_hooks(count, lambda nothing: nothing):
         objective.losses(sample)
-    return Footprint(sum(sizes) / len(next(iter(sample.values()))), len(sizes))
+    return sizes
 
 
 def free_bytes(device: torch.device, processes_here: int) -> float:
@@ -48,7 +43,8 @@ def free_bytes(device: torch.device, processes_here: int) -> float:
     return min(psutil.virtual_memory().available / 2 / processes_here, _MOST_ON_CPU)
 
 
-def crops_that_fit(objective: Objective, kept: Footprint, free: float) -> int:
-    """How many crops one pass can hold in `free` bytes. It may be 0."""
+def crops_that_fit(objective: Objective, batch: Batch, processes_here: int) -> int:
+    """How many crops like those of `batch` one float32 pass can hold. It may be 0."""
     weights = sum(parameter.nbytes for parameter in objective.parameters() if parameter.requires_grad)
-    return max(0, int((free - _COPIES_OF_WEIGHTS * weights) / (_PEAK_OVER_KEPT * kept.bytes_a_crop + 1)))
+    free = free_bytes(batch["epoch"].device, processes_here) - _COPIES_OF_WEIGHTS * weights
+    return max(0, int(free / (_PEAK_OVER_KEPT * sum(kept_bytes(objective, batch)) + 1)))

@@ -88,7 +88,7 @@ class Optimisation:
 
     def update(self) -> Tensor:
         """Clip the gradient and apply it, unless it is not finite. Returns its norm before clipping."""
-        norm = nn.utils.clip_grad_norm_(self.parameters, self.recipe.clip_norm, foreach=True)
+        norm = nn.utils.clip_grad_norm_(self.parameters, self.recipe.clip_norm)
         with users_code(self._hooks["optimizer"].title):
             if self._fused:  # as torch's GradScaler tells a fused optimiser to skip a step
                 self.optimizer.found_inf = (~norm.isfinite() | self.rehearsing).float()  # type: ignore[attr-defined]
@@ -101,8 +101,8 @@ class Optimisation:
         """For float16: halve the scale of the loss after an overflow, and otherwise let it grow slowly."""
         self.loss_scale.mul_(torch.where(norm.isfinite(), 2 ** (1 / _STEPS_TO_DOUBLE_LOSS_SCALE), 0.5))
 
-    def end_step(self) -> None:
-        """Move a scheduler that counts steps."""
+    def next_step(self) -> None:
+        """Move a scheduler that counts steps, before each step but the first."""
         if self.recipe.scheduler_interval == "step" and not self._on_plateau:
             self._schedule()
 
@@ -130,8 +130,8 @@ class Optimisation:
 
     def resume(self, tensors: Mapping[str, Any], steps: int, epochs: Iterable[Row]) -> None:
         """Stand where the run stood after `steps` steps, in which it logged a row for each of its `epochs`."""
-        for _ in range(steps):
-            self.end_step()
+        for _ in range(steps - 1):
+            self.next_step()
         for row in epochs:
             self.end_epoch(row)
         saved = tensors["optimizer"]

@@ -13,6 +13,7 @@ from realssa import models
 from realssa.datasets import Dataset, load
 from realssa.datasets.overlap import Digests, trained_on
 from realssa.errors import RealssaError
+from realssa.media.degradation import degrade
 from realssa.provenance import code_digests
 from realssa.storage.settings import overridden, validated
 from realssa.training import lipcoder
@@ -246,7 +247,7 @@ def _fitted_to(data: Dataset, recipe: TrainingRecipe, changed: frozenset[str], n
         notes.append(f"Some targets of {data.name} are silent, so the loss is snr_with_silence.")
         update["loss"] = "snr_with_silence"
     fresh = data.fresh(0, _FRESH_SAMPLE) if recipe.mixing == "fresh" else ()
-    if recipe.cache_lips and (recipe.transform or any(map(has_passing_lips, fresh))):
+    if recipe.cache_lips and (recipe.transform or recipe.video or any(map(has_passing_lips, fresh))):
         if "cache_lips" in changed:
             raise RealssaError("Lips that may change with each crop cannot be cached. Leave out cache_lips.")
         update["cache_lips"] = False
@@ -300,6 +301,8 @@ def _code(model: Any, hooks: Mapping[str, Hook], recipe: TrainingRecipe) -> dict
     named = [sys.modules[hook.reference.partition(":")[0].strip()] for hook in hooks.values()]
     roots = [sys.modules["realssa.training"], *named, *(hook.function for hook in hooks.values())]
     digests = models.code_digests(model) | code_digests(*roots, within=("training",))
+    if recipe.video:
+        digests |= code_digests(degrade, within=("media",))
     if recipe.mixing == "fresh":
         digests |= code_digests(
             sys.modules["realssa.datasets.simulated"], within=("datasets", "simulation", "acoustics")

@@ -9,6 +9,7 @@ from pydantic import Field, field_validator, model_validator
 
 from realssa.errors import RealssaError
 from realssa.plugins import resolve, users_code
+from realssa.simulation.scene import VideoSettings
 from realssa.storage.settings import Strict
 from realssa.units import FRAME_RATE
 
@@ -54,6 +55,7 @@ class TrainingRecipe(Strict):
     mixing: Literal["stored", "fresh"] = "stored"
     augment: bool = True
     gain_db: float = Field(0.0, ge=0, le=40)
+    video: VideoSettings | None = None
     transform: str | None = None
     lip_weights: str | None = None
     cache_lips: bool = True

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from realssa import models
 from realssa.datasets import Example
 from realssa.errors import RealssaError
+from realssa.media.degradation import degrade
 from realssa.models import Outputs
 from realssa.models.layers import full_precision
 from realssa.plugins import users_code
@@ -51,6 +52,9 @@ class SeparationCut:
         gain = 10 ** (float(rng.uniform(-1, 1)) * self.recipe.gain_db / 20)
         item = {name: audio * gain for name, audio in item.items()}
         item |= self._lips(example, start, frames, rng if self.recipe.augment else None)
+        if self.recipe.video:
+            seed = int(rng.integers(2**62))
+            item["mouth"] = degrade(item["mouth"], self.recipe.video.draw(seed), seed)
         return self._transformed(item, rng) if self.transform else item
 
     def _lips(self, example: Example, start: int, frames: int, rng: np.random.Generator | None) -> dict[str, Any]:

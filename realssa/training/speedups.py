@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 
 from realssa.errors import is_out_of_memory
-from realssa.models.acceleration import with_kernels
 from realssa.models.layers import recompute
 from realssa.terminal import counted, spoken
 from realssa.training import memory
@@ -27,6 +26,9 @@ _NAMES = {"kernels": "the GPU kernels", "compiled": "compilation", "graphs": "CU
 _COMPILING_S, _COMPILING_S_A_TENSOR = 30.0, 0.1
 _SAVED_BY_COMPILING = 1 / 3
 """A rough guess at what compiling costs, from the size of the model's graph, and at the share of a step it saves."""
+
+Rehearsal = tuple[Tensor, Tensor]
+"""A loss and a gradient."""
 
 
 class Difference(NamedTuple):
@@ -68,20 +70,18 @@ class Tuning:
     batch_size: int
     processes_here: int
     say: Callable[[str], None]
+    _crops_per_pass: int = 1
 
     def best_step(self, left_s: Callable[[float], float]) -> Step:
         """`left_s` gives the length of the rest of the run from that of a step."""
         recipe, device, progress = self.optimisation.recipe, self.team.device, self.progress
         wanted = wanted_speedups(recipe, device)
-        settled = progress.precision  # a run that resumes keeps its precision
-        if settled == "fp32":
+        if progress.precision == "fp32":  # a run that resumes keeps its precision
             wanted = [name for name in wanted if name not in LOW_PRECISIONS]
-        usual = ("kernels",) if device.type == "cpu" and "compiled" not in wanted else ()
-        kept = self._fit_memory(with_kernels(self.objective) if usual else self.objective)
-        step = self._step(usual)
-        if wanted or device.type == "cuda":
-            step = self._checked(step, wanted, settled, kept, left_s)
-        used = [name for name in step.speedups if name not in usual]
+        self._fit_memory()
+        step = self._checked(wanted, left_s) if wanted or device.type == "cuda" else self._first_step()
+        used = [name for name in step.speedups if name in wanted]
+        progress.crops_per_pass = self._crops_per_pass
         progress.precision = next((name for name in used if name in LOW_PRECISIONS), "fp32")
         progress.speedups = list(dict.fromkeys([*progress.speedups, *used]))
         passes = f"passes of {counted(self._crops_per_pass, 'crop')}" + (", recomputed" if progress.recomputed else "")
@@ -95,33 +95,32 @@ class Tuning:
     def _share(self) -> int:
         return -(-self.batch_size // self.team.size)
 
-    def _step(self, speedups: tuple[str, ...]) -> Step:
-        self.progress.crops_per_pass = self._crops_per_pass
-        return Step(self.objective, self.optimisation, self.team, self.batch_size, self._crops_per_pass, speedups)
+    def _first_step(self) -> Step:
+        """The plain step. On a CPU it has the kernels, which the tests cover there, but which cannot be compiled."""
+        step = Step(self.objective, self.optimisation, self.team, self.batch_size, self._crops_per_pass)
+        has_kernels = self.team.device.type == "cpu" and self.optimisation.recipe.speedup == "auto"
+        return step.using("kernels") if has_kernels else step
 
-    def _fit_memory(self, twin: Objective) -> memory.Footprint:
+    def _fit_memory(self) -> None:
         """Accumulate over as few passes as fit. Recompute only if one crop, or the pass asked for, does not."""
         asked, progress = self.optimisation.recipe.crops_per_pass, self.progress
-        free = min(self.team.gathered(memory.free_bytes(self.team.device, self.processes_here)))
-        kept = memory.footprint(twin.train(), self.batch)
-        fitting = min(self.team.gathered(memory.crops_that_fit(twin, kept, free)))
+        fitting = memory.crops_that_fit(self._first_step().objective, self.batch, self.processes_here)
+        fitting = min(self.team.gathered(fitting))
         progress.recomputed = fitting < min(asked or 1, self._share) and recompute(self.objective)
-        earlier = progress.crops_per_pass if progress.processes == self.team.size else None
-        self._crops_per_pass = min(asked or max(fitting, 1), earlier or self._share)
-        return kept
+        before_resuming = progress.crops_per_pass if progress.processes == self.team.size else None
+        self._crops_per_pass = min(asked or max(fitting, 1), before_resuming or self._share)
 
-    def _plain(self, step: Step) -> tuple[Step, tuple[Tensor, Tensor]]:
-        """The plain path's result. Where the estimate of memory was too low, passes are halved and then recomputed."""
+    def _plain(self) -> tuple[Step, Rehearsal]:
+        """The plain step and its result. Where memory runs out after all, passes are halved, and then recomputed."""
         while True:
-            result, shortage = None, None
+            step, shortage = self._first_step(), None
             try:
-                result = self._rehearse(step, seed=0)
+                result = self._rehearse(step)
             except Exception as error:
                 if not is_out_of_memory(error):
                     raise
-                shortage = str(error)
-            if not any(self.team.gathered(shortage is not None)):
-                assert result is not None
+                shortage = repr(error)
+            if not any(self.team.gathered(shortage)):
                 return step, result
             self._release()
             if self._crops_per_pass > 1:
@@ -130,46 +129,38 @@ class Tuning:
                 raise MemoryError(shortage)
             else:
                 self.progress.recomputed = True
-            step = self._step(step.speedups)
 
-    def _checked(
-        self,
-        step: Step,
-        wanted: list[str],
-        settled: str | None,
-        kept: memory.Footprint,
-        left_s: Callable[[float], float],
-    ) -> Step:
-        step, plain = self._plain(step)
+    def _checked(self, wanted: list[str], left_s: Callable[[float], float]) -> Step:
+        """The step with each of the `wanted` speed-ups that works in every process."""
+        step, plain = self._plain()
         seed_everything(1, self.team.device)
         before = _python_state(step.objective)
         leeway = _difference(step.rehearse(self.batch), plain)  # dropout makes two plain passes differ
         replayable = before == _python_state(step.objective)
         for name in wanted:
-            if name == "compiled" and self.optimisation.recipe.speedup == "auto" and not self._pays(step, kept, left_s):
+            if name == "compiled" and self.optimisation.recipe.speedup == "auto" and not self._pays(step, left_s):
                 continue
-            candidate, problem = None, None
             try:
                 if name == "graphs" and not replayable:
                     raise RuntimeError("the model or the loss draws or counts in Python, which a graph cannot repeat")
-                candidate = self._step((*step.speedups, name))
-                difference = _difference(self._rehearse(candidate, seed=0), plain)
-                problem = None if name == settled else _mismatch(name, difference, leeway)
+                candidate = step.using(name)
+                difference = _difference(self._rehearse(candidate), plain)
+                problem = None if name == self.progress.precision else _mismatch(name, difference, leeway)
             except Exception as error:  # compilers and drivers fail in many ways
                 problem = " ".join([f"{type(error).__name__}:", *str(error).strip().splitlines()[:2]])
             if problem := next(filter(None, self.team.gathered(problem)), None):
                 self.say(f"Going on without {_NAMES.get(name, name)}: {problem.rstrip('.')}.")
-                candidate = None
+                candidate = step
                 self._release()
-            elif candidate:
+            else:
                 step, leeway = candidate, Difference(*map(max, leeway, difference))
         return step
 
-    def _pays(self, step: Step, kept: memory.Footprint, left_s: Callable[[float], float]) -> bool:
+    def _pays(self, step: Step, left_s: Callable[[float], float]) -> bool:
         start = time.monotonic()
-        self._rehearse(step, seed=0)[0].item()
+        self._rehearse(step)[0].item()
         run_s = left_s(time.monotonic() - start)
-        compiling_s = _COMPILING_S + _COMPILING_S_A_TENSOR * kept.tensors
+        compiling_s = _COMPILING_S + _COMPILING_S_A_TENSOR * len(memory.kept_bytes(step.objective, self.batch))
         pays = self.team.from_leader(lambda: run_s * _SAVED_BY_COMPILING > compiling_s)
         if pays:
             self.say(f"Compiling the step, which may take {spoken(compiling_s)}.")
@@ -177,8 +168,8 @@ class Tuning:
             self.say(f"Compiling would not pay in a run of {spoken(run_s)}. `--set speedup=compiled` does it anyway.")
         return pays
 
-    def _rehearse(self, step: Step, seed: int) -> tuple[Tensor, Tensor]:
-        seed_everything(seed, self.team.device)
+    def _rehearse(self, step: Step) -> Rehearsal:
+        seed_everything(0, self.team.device)
         return step.rehearse(self.batch)
 
     def _release(self) -> None:
@@ -187,7 +178,7 @@ class Tuning:
         torch.cuda.empty_cache()
 
 
-def _difference(result: tuple[Tensor, Tensor], plain: tuple[Tensor, Tensor]) -> Difference:
+def _difference(result: Rehearsal, plain: Rehearsal) -> Difference:
     loss = (result[0] - plain[0]).abs() / plain[0].abs().clamp(min=1)
     return Difference(loss.item(), ((result[1] - plain[1]).norm() / plain[1].norm().clamp(min=1e-12)).item())
 

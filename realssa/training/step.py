@@ -1,5 +1,6 @@
 """One training step: forward, losses, backward, clipping and the update, with no wait for the host."""
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -21,37 +22,44 @@ Values = dict[str, Tensor]
 
 
 class Step:
-    """Trains on this process's share of a batch of `batch_size`, in passes of at most `crops_per_pass` crops.
-
-    `speedups` are among `kernels`, `bf16`, `fp16`, `compiled` and `graphs`. A graph holds the whole step. If
-    several processes add up their gradients, or the update cannot be captured, it ends with the backward pass.
-    """
+    """Trains on this process's share of a batch of `batch_size`, in passes of at most `crops_per_pass` crops."""
 
     def __init__(
-        self,
-        objective: Objective,
-        optimisation: Optimisation,
-        team: Team,
-        batch_size: int,
-        crops_per_pass: int,
-        speedups: tuple[str, ...] = (),
+        self, objective: Objective, optimisation: Optimisation, team: Team, batch_size: int, crops_per_pass: int
     ) -> None:
-        self.optimisation, self.speedups = optimisation, speedups
+        self.objective, self.optimisation = objective.train(), optimisation
+        self.speedups: tuple[str, ...] = ()
         self._team, self._batch_size, self._crops_per_pass = team, batch_size, crops_per_pass
-        self.objective = (with_kernels(objective) if "kernels" in speedups else objective).train()
-        self._low = next((LOW_PRECISIONS[name] for name in speedups if name in LOW_PRECISIONS), None)
-        self._losses: Callable[[Batch], Values] = self.objective.losses
-        if "compiled" in speedups:
-            torch.compiler.reset()  # or earlier models would use up torch's limit on recompiling one function
-            self._losses = torch.compile(self._losses, backend=COMPILE_BACKEND, dynamic=False)
-        self._run = Graphed(self._capturable) if "graphs" in speedups else self._capturable
+        self._losses: Callable[[Batch], Values] = objective.losses
+        self._low: torch.dtype | None = None
+        self._graph: Graphed | None = None
         self._updates_inside = optimisation.capturable and team.size == 1
         self._flat = _flat_gradients(optimisation.parameters) if team.size > 1 else []
-        self._followed = _learning_buffers(self.objective)
+        self._followed = _learning_buffers(objective)
+
+    def using(self, speedup: str) -> "Step":
+        """This step with one more speed-up. They come in the order `kernels`, `bf16` or `fp16`, `compiled`, `graphs`.
+
+        A graph holds the whole step. If several processes add up their gradients, or the update cannot be captured,
+        it ends with the backward pass.
+        """
+        step = copy.copy(self)
+        step.speedups += (speedup,)
+        if speedup == "kernels":
+            step.objective = with_kernels(self.objective)
+            step._losses = step.objective.losses
+        elif speedup == "compiled":
+            torch.compiler.reset()  # or earlier models would use up torch's limit on recompiling one function
+            step._losses = torch.compile(self._losses, backend=COMPILE_BACKEND, dynamic=False)
+        elif speedup == "graphs":
+            step._graph = Graphed(self._capturable)
+        else:
+            step._low = LOW_PRECISIONS[speedup]
+        return step
 
     def __call__(self, batch: Batch) -> Values:
         """The means over this share of what the objective logs, and `gradient_norm`, all still on the device."""
-        values = self._run(batch)
+        values = (self._graph or self._capturable)(batch)
         if not self._updates_inside:
             self._team.add_up(flat for flat, _ in self._flat)
             self._team.follow_leader(self._followed)
@@ -65,7 +73,7 @@ class Step:
         with unchanged(self.objective), self.optimisation.at(0, None):
             self.optimisation.rehearsing.fill_(True)
             try:
-                values = self._run(batch)
+                values = (self._graph or self._capturable)(batch)
             finally:
                 self.optimisation.rehearsing.fill_(False)
         parts = [torch.zeros_like(each) if each.grad is None else each.grad for each in self.optimisation.parameters]

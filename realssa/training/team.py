@@ -89,7 +89,7 @@ def joined(devices: Devices) -> Iterator[Team]:
         fabric = _fabric(devices)
         try:
             with _reaching_the_others():
-                fabric.launch() if devices.launched else None
+                fabric.launch()
             yield Team(fabric.device, fabric)
         finally:
             if devices.launched and distributed.is_initialized():

@@ -44,7 +44,16 @@ def test_a_plan_made_midway_changes_no_finished_step_and_ends_near_zero(step):
 def test_devices_as_people_type_them(monkeypatch):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 4)
     chosen = [choose_devices(text).indices for text in ("auto", "GPU", "cuda: 2, 0")]
-    assert chosen == [(0, 1, 2, 3), (0, 1, 2, 3), (0, 2)] and choose_devices(" CPU ", 2) == ("cpu", (0, 1))
+    assert chosen == [(0, 1, 2, 3), (0, 1, 2, 3), (0, 2)] and choose_devices(" CPU ", 2)[:2] == ("cpu", (0, 1))
     for text in ("cuda:4", "tpu"):
         with pytest.raises(RealssaError, match="--device"):
             choose_devices(text)
+
+
+@given(st.lists(st.integers(1, 10**6), min_size=2, max_size=4, unique=True))
+def test_stages_are_read_back_as_written_and_must_grow(ends):
+    budget = Budget.parse(" then ".join(f"{end:,} steps" for end in sorted(ends)))
+    assert [stage.steps for stage in budget.stages] == sorted(ends) and Budget.parse(str(budget)) == budget
+    for text in (f"{max(ends)}steps-then-{min(ends)}steps", f"1h then {min(ends)}steps"):
+        with pytest.raises(RealssaError, match="fewer than the next"):
+            Budget.parse(text)

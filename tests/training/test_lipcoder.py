@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 import realssa
 from realssa.errors import RealssaError
-from realssa.models.lips import create_lip_encoder
+from realssa.models import lip_encoder
 from realssa.models.lips.tokeniser.attention import TaylorAttention
 from realssa.models.lips.tokeniser.quantiser import CODES, Quantiser
-from realssa.training import Request, carry_out, plan
+from realssa.training import TrainingRequest, plan_training, train
 from realssa.training.teacher import SoundTeacher, StoredTeacher
 from tests.models.golden import error
 
@@ -77,7 +77,7 @@ def test_bad_teacher_files_are_named(example, tmp_path, name, make, message):
 def test_a_missing_teacher_file_is_refused_before_training(demo_set, tmp_path):
     np.save(tmp_path / "other.npy", np.ones((5, 4)))
     with pytest.raises(RealssaError, match="no features for"):
-        plan(Request("dp-lipcoder", demo_set, "1steps", overrides={"model.teacher": str(tmp_path)}))
+        plan_training(TrainingRequest("dp-lipcoder", demo_set, "1steps", overrides={"model.teacher": str(tmp_path)}))
 
 
 def test_the_sound_teacher_follows_the_voice(example):
@@ -88,28 +88,32 @@ def test_the_sound_teacher_follows_the_voice(example):
 def test_pretraining_learns_and_its_checkpoint_serves_another_model(demo_set, tmp_path):
     for each in (*realssa.load(demo_set, "train"), *realssa.load(demo_set, "val")):
         np.save(tmp_path / f"{each.id}.npy", np.ones((len(each.mouth), 6), np.float32))
-    planned = plan(Request("dp-lipcoder", demo_set, "12steps", overrides=BRIEF | {"model.teacher": str(tmp_path)}))
-    item = planned.objective.cut(planned.val[0], None)
+    planned = plan_training(
+        TrainingRequest("dp-lipcoder", demo_set, "12steps", overrides=BRIEF | {"model.teacher": str(tmp_path)})
+    )
+    item = planned.objective.cut(planned.val[0], 5, None)
     batch = {key: torch.tensor(value)[None] for key, value in item.items()}
     before = planned.objective.eval().validate(batch)
 
-    run = carry_out(planned, tmp_path / "run")
+    run = train(planned, tmp_path / "run")
 
     assert planned.objective.eval().validate(batch)["reconstruction"] < 0.7 * before["reconstruction"]
     assert pd.read_csv(run.folder / "log.csv")["distillation"].iloc[-1] > 0
     overrides = {"lip_weights": str(run.checkpoint)}
-    encoder = plan(Request("tiny", demo_set, "1steps", "dp-lipcoder", overrides)).objective.model.lip_encoder
+    encoder = plan_training(
+        TrainingRequest("tiny", demo_set, "1steps", "dp-lipcoder", overrides)
+    ).objective.model.lip_encoder
     assert error(encoder(batch["mouth"]), planned.objective.lip_encoder(batch["mouth"])) < 1e-5
     assert not any(parameter.requires_grad for parameter in encoder.parameters())
     with pytest.raises(RealssaError, match="padded_on_the_past_side"):
-        plan(Request("tiny", demo_set, "1steps", "dp-lipcoder-causal", overrides))
+        plan_training(TrainingRequest("tiny", demo_set, "1steps", "dp-lipcoder-causal", overrides))
 
 
 @pytest.mark.parametrize("name", ["dp-lipcoder", "dp-lipcoder-causal", "lipcoder", "lip-autoencoder"])
 @torch.no_grad()
 def test_each_encoder_looks_exactly_as_far_ahead_as_it_says(name):
     torch.manual_seed(0)
-    encoder = create_lip_encoder(name).eval()
+    encoder = lip_encoder(name).eval()
     for key, value in encoder.named_parameters():
         if key.endswith("excite.bias"):
             value.zero_()

@@ -1,4 +1,6 @@
-"""Models as a user would write them, with nothing from realssa."""
+"""Models, losses and transforms as a user would write them, with nothing from realssa."""
+
+import random
 
 import torch
 from torch import nn
@@ -38,3 +40,48 @@ class Diverging(Gain):
 class Misshapen(Gain):
     def forward(self, mixture, mouth):
         return super().forward(mixture, mouth)[:, None]
+
+
+class Normed(Gain):
+    """With batch statistics, and no dropout."""
+
+    def __init__(self):
+        super().__init__()
+        self.gain[0] = nn.Identity()
+        self.norm = nn.BatchNorm1d(1)
+
+    def forward(self, mixture, mouth):
+        return self.norm(super().forward(mixture, mouth)[:, None])[:, 0]
+
+
+class Steady(Gain):
+    """Each crop's output depends on that crop alone."""
+
+    def __init__(self):
+        super().__init__()
+        self.gain[0] = nn.Identity()
+
+
+class LayerDrop(Steady):
+    def forward(self, mixture, mouth):
+        return super().forward(mixture, mouth) * (1.0 if random.random() < 2 else 0.0)
+
+
+def l1(outputs, batch):
+    return (outputs.estimate - batch["target"]).abs().mean()
+
+
+def per_item(outputs, batch):
+    return (outputs.estimate - batch["target"]).abs().mean(-1)
+
+
+def inverted(item, rng):
+    return item | {"mixture": -item["mixture"] * rng.uniform(1, 2)}
+
+
+def shortened(item, rng):
+    return item | {"target": item["target"][:100]}
+
+
+def failing(item, rng):
+    raise KeyError("lost")
