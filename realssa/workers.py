@@ -25,6 +25,8 @@ def workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[N
         with joblib.parallel_config(n_jobs=jobs or -1):
             yield
         return
+    if jobs is not None:
+        raise RealssaError("With --scheduler, the cluster decides how many workers there are. Leave out --jobs.")
     try:
         from distributed import Client
 

@@ -1,17 +1,18 @@
 """Running a model over input of any length: as a stream if it can, else in overlapping windows."""
 
+import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from realssa.media.audio import in_blocks
 from realssa.media.mouths import BLANK
-from realssa.models import Stream, run, why_not_streaming
+from realssa.models import CannotStream, Stream, accelerate
 from realssa.units import FRAME_RATE, SAMPLE_RATE, SAMPLES_PER_FRAME, Audio, Mouth
 
 WINDOW_S = 6
@@ -36,10 +37,11 @@ def in_seconds(audio: Iterable[Audio], frames: Iterable[Mouth]) -> Iterator[Seco
 
 def separate(model: nn.Module, seconds: Iterable[Second]) -> Iterator[Audio]:
     """The model's estimate in pieces, which together are as long as the input."""
-    if why_not_streaming(model):
+    try:
+        stream = Stream(model)
+    except CannotStream:
         yield from _windowed(model, iter(seconds))
         return
-    stream = Stream(model)
     yield from itertools.starmap(stream.push, seconds)
     yield stream.flush()
 
@@ -48,10 +50,13 @@ def _windowed(model: nn.Module, seconds: Iterator[Second]) -> Iterator[Audio]:
     overlap = OVERLAP_S * SAMPLE_RATE
     fade = np.sin(np.linspace(0, np.pi / 2, overlap, dtype=np.float32)) ** 2
     window = list(itertools.islice(seconds, WINDOW_S))
-    held, gain = _estimate(model, window), 1.0
+    estimate_of = functools.partial(
+        _estimate, accelerate(model).separate, next(model.parameters(), torch.empty(0)).device
+    )
+    held, gain = estimate_of(window), 1.0
     while fresh := list(itertools.islice(seconds, WINDOW_S - OVERLAP_S)):
         window = (window + fresh)[-WINDOW_S:]
-        estimate = _estimate(model, window)[-overlap - sum(len(second.audio) for second in fresh) :]
+        estimate = estimate_of(window)[-overlap - sum(len(second.audio) for second in fresh) :]
         gain = _matched_gain(held[-overlap:], estimate[:overlap], gain)
         estimate = gain * estimate
         estimate[:overlap] = fade * estimate[:overlap] + (1 - fade) * held[-overlap:]
@@ -76,7 +81,6 @@ def _matched_gain(before: Audio, after: Audio, last_gain: float) -> float:
 
 
 @torch.inference_mode()
-def _estimate(model: nn.Module, window: list[Second]) -> Audio:
-    device = next(model.parameters(), torch.empty(0)).device
+def _estimate(model: Callable[..., Tensor], device: torch.device, window: list[Second]) -> Audio:
     audio, mouth = (torch.from_numpy(np.concatenate(part))[None].to(device) for part in zip(*window, strict=True))
-    return run(model, audio, mouth).estimate[0].float().cpu().numpy()
+    return model(audio, mouth)[0].float().cpu().numpy()

@@ -13,7 +13,7 @@ from realssa.media.containers import UnusableError
 from realssa.media.cropping import cropped_blocks
 from realssa.media.mouth_arrays import array_blocks, is_array_file
 from realssa.media.mouths import BLANK, NoFaceError, is_black, report_gaps, require_lit, spans_text
-from realssa.media.tracks import KEY_EVERY, Track, follow_faces, mouth_path
+from realssa.media.tracks import KEY_EVERY, FaceTrack, follow_faces, mouth_path
 from realssa.media.video import Film
 from realssa.storage.atomic import write_atomically
 from realssa.terminal import console, counted, progress
@@ -51,7 +51,7 @@ def _ready_crops(source: Path, film: Film | None) -> Iterator[Mouth]:
     return (picture[None] for picture in film.pictures("gray")) if film else array_blocks(source)
 
 
-def _chosen(tracks: list[Track], faces: Sequence[int], film: Film, out: Path) -> list[Track]:
+def _chosen(tracks: list[FaceTrack], faces: Sequence[int], film: Film, out: Path) -> list[FaceTrack]:
     numbers = set(faces) or ({1} if len(tracks) == 1 else set())
     if not numbers or not numbers <= set(range(1, len(tracks) + 1)):
         raise RealssaError(
@@ -66,14 +66,14 @@ def _chosen(tracks: list[Track], faces: Sequence[int], film: Film, out: Path) ->
     return chosen
 
 
-def _cropped(tracks: list[Track], film: Film, name: str) -> Iterator[Mouth]:
+def _cropped(tracks: list[FaceTrack], film: Film, name: str) -> Iterator[Mouth]:
     path = mouth_path(tracks, film.frames, film.shots)
     if not path.seen.all():
         console.print(f"{name} is out of sight at {spans_text(~path.seen)}. The model has no lips to follow there.")
     return cropped_blocks(film.pictures("gray"), path, BLANK)
 
 
-def _listing(tracks: list[Track], film: Film, out: Path) -> str:
+def _listing(tracks: list[FaceTrack], film: Film, out: Path) -> str:
     lines = []
     for number, track in enumerate(tracks, 1):
         thumbnail = face_file(out, number).with_suffix(".jpg")

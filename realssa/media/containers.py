@@ -67,6 +67,3 @@ def remark(source: MediaFile, kind: str, text: str) -> None:
     if str(source) not in named and len(named) < _MOST_REMARKS:
         named.add(str(source))
         console.print(f"{source} {text}." + " Further such files are not listed." * (len(named) == _MOST_REMARKS))
-
-
-Member, Source = ArchivedFile, MediaFile

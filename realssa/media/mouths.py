@@ -13,7 +13,7 @@ from realssa.media.mouth_arrays import array_blocks, is_array_file
 from realssa.units import FRAME_RATE, MOUTH_PX, Mouth
 
 if TYPE_CHECKING:
-    from realssa.media.tracks import MouthPath, Track
+    from realssa.media.tracks import FaceTrack, MouthPath
     from realssa.media.video import Film
 
 BLANK = np.full((1, MOUTH_PX, MOUTH_PX), 107, np.uint8)
@@ -94,7 +94,7 @@ def _filmed_blocks(source: MediaFile) -> Iterator[Mouth]:
     return cropped_blocks(film.pictures("gray"), _talker(tracks, film), BLANK)
 
 
-def _talker(tracks: Sequence[Track], film: Film) -> MouthPath:
+def _talker(tracks: Sequence[FaceTrack], film: Film) -> MouthPath:
     from realssa.media.tracks import mouth_path
 
     source = film.source

@@ -33,7 +33,7 @@ class MouthPath(NamedTuple):
 
 
 @dataclass(eq=False)
-class Track:
+class FaceTrack:
     """One face, at the key frames where it shows."""
 
     thumbnail: Image
@@ -46,14 +46,14 @@ class Track:
         return float(np.median([abs(face.square.side) for face in self.faces]))
 
 
-def follow_faces(key_pictures: Iterable[KeyPicture], every: int = KEY_EVERY, small_too: bool = True) -> list[Track]:
+def follow_faces(key_pictures: Iterable[KeyPicture], every: int = KEY_EVERY, small_too: bool = True) -> list[FaceTrack]:
     """The faces in a video, from left to right, given the first and every `every`-th picture of each shot.
 
     Without `small_too`, faces that are small in the picture are looked for only while no large one shows.
     """
     finder = face_finder()
-    tracks: list[Track] = []
-    live: dict[Track, Face] = {}
+    tracks: list[FaceTrack] = []
+    live: dict[FaceTrack, Face] = {}
     frame = shot_start = 0
     for frame, picture, starts_shot in key_pictures:
         if starts_shot:
@@ -75,7 +75,7 @@ def follow_faces(key_pictures: Iterable[KeyPicture], every: int = KEY_EVERY, sma
     return sorted(lasting, key=lambda track: float(np.median([face.mouth.real for face in track.faces])))
 
 
-def mouth_path(tracks: Iterable[Track], frames: int, shots: Sequence[range]) -> MouthPath:
+def mouth_path(tracks: Iterable[FaceTrack], frames: int, shots: Sequence[range]) -> MouthPath:
     """Where the mouth is in each of `frames` frames. Several tracks are taken as one person at different times."""
     faces = {frame: face for track in tracks for frame, face in zip(track.frames, track.faces, strict=True)}
     keys = np.array(sorted(faces))
@@ -101,7 +101,7 @@ def _distance(one: Square, other: Square) -> float:
     return abs(one.centre - other.centre) / max(abs(one.side), abs(other.side))
 
 
-def _track_for(face: Face, picture: Image, tracks: list[Track], live: dict[Track, Face]) -> Track:
+def _track_for(face: Face, picture: Image, tracks: list[FaceTrack], live: dict[FaceTrack, Face]) -> FaceTrack:
     """The lost track that `face` resumes, because it looks the same or is in the same place; else a new one."""
     look = _look(picture, face.square)
     lost = [track for track in tracks if track not in live]
@@ -109,7 +109,7 @@ def _track_for(face: Face, picture: Image, tracks: list[Track], live: dict[Track
     fitting = [each for each in lost if likeness[each] > _ALIKE or _distance(face.square, each.faces[-1].square) < 0.75]
     if fitting:
         return max(fitting, key=likeness.__getitem__)
-    tracks.append(Track(cut(picture, face.square, _THUMBNAIL_PX), look))
+    tracks.append(FaceTrack(cut(picture, face.square, _THUMBNAIL_PX), look))
     return tracks[-1]
 
 

@@ -39,15 +39,17 @@ def _lower_keys(table: Any) -> Any:
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     """`["a.b=3", "c=x"]` → `{"a.b": 3, "c": "x"}`. A value is TOML where it parses as such, else text."""
-    overrides = {}
+    overrides: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not (key and equals and text):
             raise RealssaError(f"--set {assignment!r} is not of the form KEY=VALUE.")
         try:
-            overrides[key.lower()] = tomllib.loads(f"value = {text}")["value"]
+            value = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
-            overrides[key.lower()] = text
+            value = text
+        if overrides.setdefault(key.lower(), value) != value:
+            raise RealssaError(f"--set {key} is given twice, as {overrides[key.lower()]!r} and {value!r}. Keep one.")
     return overrides
 
 

@@ -82,3 +82,9 @@ def test_a_large_file_given_as_settings_is_refused_unread(tmp_path):
         file.truncate(10**11)
     with pytest.raises(RealssaError, match=r"scene.toml is over the limit of 1 MB"):
         read_toml(path)
+
+
+def test_a_setting_given_twice_with_two_values_is_refused():
+    assert parse_overrides(["a=1", "A = 1"]) == {"a": 1}
+    with pytest.raises(RealssaError, match="twice"):
+        parse_overrides(["a=1", "A=2"])
