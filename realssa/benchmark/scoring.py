@@ -103,7 +103,7 @@ def expected_seconds(dataset: "Dataset", selection: Selection) -> float:
     audio_s, on_cpu = dataset.table["samples"].sum() / SAMPLE_RATE, selection.device == "cpu"
     costs_s = {name: family.cost * audio_s for name, family in selection.families.items()}
     if "wer" in costs_s:
-        from realssa.metrics.whisper import has_bfloat16
+        from realssa.metrics.whisper_cpu import has_bfloat16
 
         weights_gb = sum(file.stat().st_size for file in recogniser_folder(selection.asr).glob("*.safetensors")) / 1e9
         encoding_s = len(dataset) * (1.3 if has_bfloat16() or not on_cpu else 4)  # always of 30 s
@@ -122,7 +122,7 @@ class Scorer:
     def __init__(
         self, dataset: "Dataset", selection: Selection, level: Level = "mixture", journal: Path | None = None
     ) -> None:
-        self._dataset, self._selection, self._level = dataset, selection, level
+        self._dataset, self.selection, self._level = dataset, selection, level
         with_text = "wer" in selection.versions or not dataset.has_reference
         transcripts = [_transcript(dataset, index) if with_text else ("", None) for index in range(len(dataset))]
         self._sheet = Scoresheet(_about(dataset), selection, *zip(*transcripts, strict=True))
@@ -170,16 +170,16 @@ class Scorer:
             return Excerpt(trial, mouth, example.text)
 
         data = Data(**{name: getattr(self._dataset, name) for name in Data.model_fields})
-        return Scores(self._sheet.table(), self._sheet.versions, self._selection.metrics, data, self._level, replay)
+        return Scores(self._sheet.table(), self._sheet.versions, self.selection.metrics, data, self._level, replay)
 
     def _lined_up(self, example: "Example", estimate: Any, level: Level) -> LinedUp:
         if estimate is None:
             return LinedUp(Findings(notes=["not scored: does not apply"]))
         try:
-            truth = _truth(example, self._dataset, self._selection)
+            truth = _truth(example, self._dataset, self.selection)
         except RealssaError as error:
             return LinedUp(Findings(notes=[f"not scored: {error}"]))
-        return lined_up(_one_channel(estimate), truth, level, self._selection)
+        return lined_up(_one_channel(estimate), truth, level, self.selection)
 
     def _take(self, index: int, item: LinedUp) -> None:
         self._pending.pop(index, None)
@@ -208,14 +208,13 @@ def score_dataset(dataset: "Dataset", separate: Separate, selection: Selection, 
 
 
 def model_level(dataset: "Dataset", separate: Separate) -> Level:
-    """A gain for each item; or where targets may be absent, and that would undo silence, one gain for the model.
+    """A gain for each item; or where targets may be absent, and that would undo silence, one gain for the model."""
+    return fitted_level(dataset, separate) if _absent(dataset).any() else "mixture"
 
-    It is fitted on `LEVEL_ITEMS` items whose target talks, spread over the set.
-    """
-    absent = _absent(dataset)
-    if not absent.any():
-        return "mixture"
-    present = np.flatnonzero(~absent & (dataset.table["samples"].to_numpy() <= LONGEST_SAMPLES))
+
+def fitted_level(dataset: "Dataset", separate: Separate) -> float:
+    """The model's usual gain to the mixture, over `LEVEL_ITEMS` items whose target talks, spread over the set."""
+    present = np.flatnonzero(~_absent(dataset) & (dataset.table["samples"].to_numpy() <= LONGEST_SAMPLES))
     gains = []
     for index in present[:: max(1, len(present) // LEVEL_ITEMS)][:LEVEL_ITEMS].tolist():
         with contextlib.suppress(RealssaError):  # the item gets its note when it is scored

@@ -41,8 +41,7 @@ def prepare() -> str:
 def measure(trials: Sequence[Trial], device: str) -> list[Measured]:
     """The four opinion scores, from 1 to 5."""
     with inference():
-        outputs = [_windows_outputs(trial.estimate, device) for trial in trials]  # a GPU is not waited for yet
-        return [_calibrated(each.cpu().numpy()[copies]) for each, copies in outputs]
+        return [_calibrated(_windows_outputs(trial.estimate, device)) for trial in trials]
 
 
 def _calibrated(outputs: np.ndarray) -> Measured:
@@ -51,8 +50,8 @@ def _calibrated(outputs: np.ndarray) -> Measured:
     return {name: float(each.mean()) for name, each in (values | {"dnsmos_p808": p808}).items()}
 
 
-def _windows_outputs(signal: Audio, device: str) -> tuple[Tensor, np.ndarray]:
-    """Distinct windows × 4 outputs, and for each of Microsoft's windows the one that it equals."""
+def _windows_outputs(signal: Audio, device: str) -> np.ndarray:
+    """Windows × 4 outputs. Windows a whole period apart are the same, and are computed once."""
     period = len(signal)
     clip = torch.tensor(signal, device=device).tile(2 ** max(0, math.ceil(math.log2(WINDOW / period))))
     starts = np.array(_window_starts(len(clip)))
@@ -61,7 +60,7 @@ def _windows_outputs(signal: Audio, device: str) -> tuple[Tensor, np.ndarray]:
     outputs = []
     for stretch in np.split(distinct, range(STRETCH_WINDOWS, len(distinct), STRETCH_WINDOWS)):
         outputs += _stretch_outputs(clip[stretch[0] : stretch[-1] + WINDOW], (stretch - stretch[0]).tolist(), period)
-    return torch.cat(outputs), np.searchsorted(distinct, starts[firsts][copies])
+    return torch.cat(outputs).cpu().numpy()[np.searchsorted(distinct, starts[firsts][copies])]
 
 
 def _window_starts(samples: int) -> list[int]:

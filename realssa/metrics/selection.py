@@ -56,6 +56,11 @@ class Selection:
         described = {name: metric for family in self.known.values() for name, metric in family.metrics.items()}
         return {name: described[name] for name in self.versions}
 
+    @property
+    def references(self) -> dict[str, str]:
+        """The MODULE:NAME of each column that was named so."""
+        return {name: family.function for name, family in self.families.items() if family.kind == "arrays"}
+
     def version_of(self, family: str) -> str:
         """Of what the family computes from the signals, so without the transcripts."""
         name = next(name for name in self.known[family].metrics if name in self.versions)

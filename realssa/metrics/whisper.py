@@ -9,18 +9,17 @@ from typing import Any
 
 import torch
 import transformers
-from llvmlite.binding import get_host_cpu_features
-from torch import Tensor, nn
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from torch import Tensor
 from transformers.modeling_outputs import BaseModelOutput
 
+from realssa.metrics.whisper_cpu import tune_for_cpu
 from realssa.units import SAMPLE_RATE, Audio
 
 WINDOW_S = 30
 TOKENS_PER_S = 8
 """About twice the pace of fast speech. It stops the loops that Whisper falls into on babble."""
 
-_CPU_BATCH, _LARGEST_BATCH = 8, 256
+_CPU_BATCH, _LARGEST_BATCH = 16, 256
 
 
 def transcribe(signals: Sequence[Audio], folder: Path, device: str) -> list[str]:
@@ -37,19 +36,14 @@ def transcribe(signals: Sequence[Audio], folder: Path, device: str) -> list[str]
     return [texts[index] for index in range(len(signals))]
 
 
-def has_bfloat16() -> bool:
-    """Whether this CPU multiplies bfloat16 in hardware."""
-    return bool(get_host_cpu_features().get("avx512bf16"))
-
-
 class _Recogniser:
     def __init__(self, folder: Path, device: torch.device) -> None:
         self._processor = transformers.WhisperProcessor.from_pretrained(folder)
         self._device, self._on_gpu = device, device.type == "cuda"
         whisper, dtype = transformers.WhisperForConditionalGeneration, "float16" if self._on_gpu else "float32"
         self._model = whisper.from_pretrained(folder, use_safetensors=True, dtype=dtype).to(device).eval()
-        if device.type == "cpu" and has_bfloat16():
-            _multiply_in_bfloat16(self._model)
+        if not self._on_gpu:
+            tune_for_cpu(self._model)
 
     def batch_size(self) -> int:
         """On a GPU, as many clips as leave two thirds of its free memory free."""
@@ -65,8 +59,10 @@ class _Recogniser:
         parts = (self._inputs(signals[first : first + step]) for first in range(0, len(signals), step))
         encoded = torch.cat([self._model.model.encoder(part.input_features).last_hidden_state for part in parts])
         limits = [_token_limit(len(signal)) for signal in signals]
-        tokens = self._generate(encoder_outputs=BaseModelOutput(encoded), max_new_tokens=max(limits)).tolist()
-        return [self._text(own[:limit]) for own, limit in zip(tokens, limits, strict=True)]
+        once = {"return_timestamps": False, "force_unique_generate_call": True, "max_new_tokens": max(limits)}
+        tokens = self._generate(encoder_outputs=BaseModelOutput(encoded), **once).tolist()
+        first = tokens[0].index(self._model.generation_config.no_timestamps_token_id) + 1  # after the prompt
+        return [self._text(own[first : first + limit]) for own, limit in zip(tokens, limits, strict=True)]
 
     def hear_long(self, signal: Audio) -> str:
         inputs = self._inputs([signal], truncation=False, padding="longest", return_attention_mask=True)
@@ -79,11 +75,9 @@ class _Recogniser:
         )
         return features.to(device=self._device, dtype=self._model.dtype)
 
-    def _generate(self, return_timestamps: bool = False, **inputs: Any) -> Tensor:
+    def _generate(self, **inputs: Any) -> Tensor:
         language = {"language": "en", "task": "transcribe"} if self._model.generation_config.is_multilingual else {}
-        return self._model.generate(
-            **inputs, **language, num_beams=1, do_sample=False, return_timestamps=return_timestamps
-        )
+        return self._model.generate(**inputs, **language, num_beams=1, do_sample=False)
 
     def _text(self, tokens: list[int]) -> str:
         return self._processor.decode(tokens, skip_special_tokens=True).strip()
@@ -94,36 +88,6 @@ _recogniser = functools.lru_cache(maxsize=1)(_Recogniser)
 
 def _token_limit(samples: int) -> int:
     return 8 + math.ceil(TOKENS_PER_S * samples / SAMPLE_RATE)
-
-
-def _multiply_in_bfloat16(model: Any) -> None:
-    """Only the products over all 1,500 audio frames, which are most of the work. Sums and decoding stay in float32."""
-    for module in list(model.model.encoder.modules()):
-        for name, child in module.named_children():
-            if isinstance(child, nn.Linear):
-                setattr(module, name, _InBfloat16(child))
-    for layer in model.model.decoder.layers:
-        attention = layer.encoder_attn
-        attention.k_proj, attention.v_proj = _InBfloat16(attention.k_proj), _InBfloat16(attention.v_proj)
-    transformers.AttentionInterface.register("realssa_by_head", _attend_by_head)
-    model.set_attn_implementation("realssa_by_head")
-
-
-class _InBfloat16(nn.Module):
-    def __init__(self, linear: nn.Linear) -> None:
-        super().__init__()
-        self.linear = linear.bfloat16()
-
-    def forward(self, values: Tensor) -> Tensor:
-        return self.linear(values.bfloat16()).float()
-
-
-def _attend_by_head(module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Any, **options: Any) -> Any:
-    """The encoder's attention, a head at a time so that its scores stay in the cache. The query is already scaled."""
-    if module.is_decoder:
-        return sdpa_attention_forward(module, query, key, value, mask, **options)
-    heads = zip(*(each.bfloat16().unbind(1) for each in (query, key, value)), strict=True)
-    return torch.stack([(queries @ keys.mT).softmax(-1) @ values for queries, keys, values in heads], dim=2), None
 
 
 @contextmanager

@@ -11,6 +11,8 @@ import pandas as pd
 import pytest
 import soundfile
 import soxr
+from hypothesis import given
+from hypothesis import strategies as st
 
 from realssa.benchmark.files import score_folders
 from realssa.cli.score import score
@@ -18,6 +20,7 @@ from realssa.datasets import load
 from realssa.datasets.item_names import Names, files_for
 from realssa.datasets.transcript_tables import read_transcripts
 from realssa.errors import RealssaError
+from realssa.storage.text import read_text
 from tests.cluster import dask_cluster, wait_for
 
 
@@ -93,6 +96,23 @@ def test_the_fingerprint_follows_the_references_not_their_place_or_the_estimates
     assert fingerprint("estimate", golden / "reference") == fingerprint("mixture", tmp_path)
     shutil.copyfile(golden / "mixture" / "g1_short.flac", tmp_path / "g1_short.flac")
     assert fingerprint("estimate", golden / "reference") != fingerprint("estimate", tmp_path)
+
+
+def test_estimates_alone_do_not_pass_for_the_same_data(golden):
+    def fingerprint(estimates, **folders):
+        return score_folders(golden / estimates, **folders, metrics="nisqa").data.fingerprint
+
+    assert fingerprint("estimate") != fingerprint("reference")
+    assert fingerprint("estimate", mixtures=golden / "mixture") == fingerprint("reference", mixtures=golden / "mixture")
+
+
+@pytest.mark.parametrize(("first", "noted"), [("silence", True), ("others", True), ("voice", False)])
+def test_a_voice_in_the_second_channel_is_noted(golden, tmp_path, first, noted):
+    voice, mixture = (soundfile.read(golden / kind / "g1_short.flac")[0] for kind in ("reference", "mixture"))
+    channels = {"silence": [0 * voice, voice], "others": [mixture - voice, voice], "voice": [voice, mixture - voice]}
+    soundfile.write(tmp_path / "g1_short.wav", np.transpose(channels[first]), 16_000)
+    notes = score_folders(tmp_path, golden / "reference", metrics="si_snr").items["notes"]
+    assert ("second or a later channel" in notes[0]) == noted
 
 
 def test_files_against_a_data_set(demo_set, tmp_path, capsys):
@@ -174,6 +194,12 @@ SAID = {"u_1": "Well, café; then", "007": "no more"}
         ("t.csv", 'My set;;\n;;\nTranscript;Speaker;File\n"Well, café; then";x;C:\\wav\\u_1.WAV\nno more;y;007.wav\n'),
         ("t.tsv", "u_1\tWell, café; then\t\n007\tno more\t\n".encode("utf-16")),
         ("t.txt", "u_1|Well, café; then\n007|no more"),
+        ("t.csv", 'id,context,sentence\nu_1,in a shop,"Well, café; then"\n007,at home,no more\n'),
+        ("t.csv", ',id,text,sentence\n007,u_1,"Well, café; then",x\nu_1,007,no more,y\n'),
+        ("t.txt", "u_1 Well, café;\n  then\n007 no more\n\nother not ours"),
+        ("t.tsv", "u_1\tWell,\ncafé; then\n007\tno\nmore\nother\tnot ours\nat all"),
+        ("t.csv", 'ID, Text\nu_1,"Well,\ncafé; then"\n007, no\nmore\nother,not ours'),
+        ("t.txt", "u_1 Well, café; then\n007 no more\nu_2 ".encode() + b"it\x92s"),
         ("t.json", '{"u_1": "Well, café; then", "007": "no more"}'),
         ("t.jsonl", '{"audio": "a/u_1.flac", "text": "Well, café; then", "s": 2}\n{"audio": "007", "text": "no more"}'),
     ],
@@ -200,6 +226,13 @@ def test_a_folder_of_transcripts(tmp_path):
         ("a,anna,hello\nb,bob,bye", "Head the columns"),
         ("id,speaker\na,anna\nb,bob", "has the columns id, speaker"),
         ("a one\na two", "two transcripts of a"),
+        ("a one\ntwo three\nb four", "line 2: 'two' is not an item"),
+        ("id,text\na,one\nand two, three\nb,four", "line 3 may go on with the row of a"),
+        ("id,text,speaker\na,one\ntwo,anna\nb,four,bob", "line 3 may go on"),
+        ("id,transcript,sentence\na,one,two", "Head exactly one `text`"),
+        ("file,path,text\na,b,one", "Head exactly one `id`"),
+        ("id speaker text\na anna one", "spaces between its 3 columns"),
+        ('a,"one\nb,two"', "opens a quote"),
         ("c x", "no transcript"),
     ],
 )
@@ -207,3 +240,16 @@ def test_doubtful_transcripts_are_refused(tmp_path, content, message):
     (tmp_path / "t.csv").write_text(content)
     with pytest.raises(RealssaError, match=message):
         read_transcripts(tmp_path / "t.csv", Names("ab"))
+
+
+def test_a_first_column_of_row_numbers_is_not_taken_for_the_ids(tmp_path):
+    (tmp_path / "t.csv").write_text("row,id,text\n1,2,second\n2,1,first\n")
+    assert read_transcripts(tmp_path / "t.csv", Names("12")) == {"1": "first", "2": "second"}
+
+
+@given(st.text("aé中ß“ ", max_size=20), st.text("aé中ß“ ", max_size=20), st.sampled_from([0x92, 0xE9, 0xFF]))
+def test_one_bad_byte_changes_no_other_character(tmp_path_factory, before, after, byte):
+    (path := tmp_path_factory.getbasetemp() / "stray.txt").write_bytes(
+        f"a {before}".encode() + bytes([byte]) + after.encode()
+    )
+    assert read_text(path) == f"a {before}{bytes([byte]).decode('cp1252')}{after}"

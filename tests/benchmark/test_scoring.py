@@ -1,14 +1,21 @@
 """Scoring a model's output: nothing vanishes, nothing stale is reused, and real recordings need no reference."""
 
+import dataclasses
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 import soundfile
 
-from realssa.benchmark.scoring import score_dataset, select_for
+from realssa.benchmark.files import score_files
+from realssa.benchmark.scoring import Scorer, expected_seconds, score_dataset, select_for
+from realssa.benchmark.statistics import charged
 from realssa.datasets import Example, load
 from realssa.errors import RealssaError
-from realssa.metrics import Selection, choose_metrics, pesq
+from realssa.media.audio import write_audio
+from realssa.metrics import Selection, choose_metrics, pesq, ratios
+from realssa.workers import workers
 from tests.benchmark.toy_sets import ToyExample, ToySet, improving
 
 
@@ -145,3 +152,167 @@ def test_a_part_past_the_limit_still_belongs_to_its_recording(monkeypatch):
     dataset.table.loc[1, "samples"] = 21 * 60 * 16_000
     scores = score_dataset(dataset, lambda each: each.mixture, Selection({"snr": "1"}))
     assert scores.items["recording"].tolist() == ["talk", "talk"]
+
+
+@pytest.mark.parametrize("error", [MemoryError(), RuntimeError("CUDA out of memory. Tried to allocate 2 GiB")])
+def test_lack_of_memory_is_no_items_failure(monkeypatch, error):
+    def exhausted(*_):
+        raise error
+
+    with pytest.raises(type(error)):
+        score_dataset(ToySet(2), exhausted, choose_metrics("snr"))
+    monkeypatch.setattr(ratios, "snr", exhausted)
+    with pytest.raises(type(error)):
+        score_dataset(ToySet(2), lambda each: each.target, choose_metrics("snr"))
+
+
+@pytest.mark.parametrize("metrics", ["si_snri", "si_snri,pesq"])
+def test_a_journal_spares_every_estimate_that_was_made(tmp_path, metrics):
+    dataset, selection, separate = ToySet(5), choose_metrics(metrics), improving(lambda index: index)
+
+    def scorer(indices, level="mixture"):
+        opened = Scorer(dataset, selection, level, tmp_path / "journal")
+        for index in indices:
+            opened.add(index, dataset[index], separate(dataset[index]))
+        return opened
+
+    scorer([3, 0]).add(1, dataset[1], "the model raised")
+    with (tmp_path / "journal").open("a") as journal:
+        journal.write('[2, {"values": {"si_sn')
+    assert scorer([]).pending == [1, 2, 4]
+    resumed = scorer([4, 2, 1, 3]).finish(separate).items
+    pd.testing.assert_frame_equal(resumed, score_dataset(dataset, separate, selection).items)
+    assert [file.name for file in tmp_path.iterdir()] == ["journal"]
+    assert scorer([]).pending == []
+    assert len(scorer([], level=2.0).pending) == 5
+
+
+def test_further_metrics_join_a_table_that_keeps_its_own():
+    dataset, separate = ToySet(3), improving(lambda index: index)
+    first = score_dataset(dataset, separate, choose_metrics("snri,stoi"))
+    missing = choose_metrics("si_snri,stoi,snri").without({**first.versions, "snri": "older"})
+    assert list(missing.versions) == ["si_snri", "snri"]
+    stored = first.items.assign(snri=-1.0, frozen=7.0)
+    both = score_dataset(dataset, separate, missing).added_to(stored, first.versions, first.metrics)
+    at_once = score_dataset(dataset, separate, choose_metrics("si_snri,stoi,snri"))
+    pd.testing.assert_frame_equal(both.items, at_once.items.assign(frozen=7.0))
+    assert list(both.versions.items()) == list(at_once.versions.items())
+    assert not choose_metrics("snri").without(both.versions)
+
+
+def test_networks_in_batches_here_give_what_they_give_alone_in_workers(monkeypatch, tmp_path):
+    monkeypatch.setenv("REALSSA_CACHE", str(tmp_path))
+    dataset, separate, alone = ToySet(3), improving(lambda index: 9 * index), choose_metrics("nisqa,similarity,snr")
+    batched = dataclasses.replace(alone, device="cpu:0")  # any device but "cpu" takes the route of a GPU
+    found, expected = (score_dataset(dataset, separate, each).items for each in (batched, alone))
+    pd.testing.assert_frame_equal(found, expected, atol=1e-4)
+    assert len(list((tmp_path / "scores" / "batched").rglob("*.json"))) == 3
+    assert expected_seconds(ToySet(30), alone) == pytest.approx(10 * expected_seconds(dataset, alone))
+
+
+MINE = """
+import numpy as np
+from my_helper import SCALE
+
+def error(estimate, reference, mixture):
+    estimate -= reference
+    return SCALE * np.abs(estimate).max()
+
+error.lower_is_better = True
+
+def sdr(estimate, reference, mixture):
+    return float("nan") if estimate[0] > 0 else estimate.std() / mixture.std()
+
+def broken(estimate, reference, mixture):
+    return 1 / 0
+"""
+
+
+@pytest.fixture
+def mine(tmp_path, monkeypatch):
+    (tmp_path / "my_metrics.py").write_text(MINE)
+    (tmp_path / "my_helper.py").write_text("SCALE = 2")
+    monkeypatch.chdir(tmp_path)
+    yield tmp_path
+    del sys.modules["my_metrics"], sys.modules["my_helper"]
+
+
+def test_a_users_metric_runs_in_the_workers_and_states_its_direction(mine):
+    dataset, selection = ToySet(4), choose_metrics("my_metrics:error,my_metrics:sdr")
+    with workers(2):
+        scores = score_dataset(dataset, lambda each: each.mixture, selection, level=False)
+    assert scores.items["error"].tolist() == pytest.approx([2 * np.abs(each.near).max() for each in dataset], abs=1e-5)
+    expected = [np.nan if each.mixture[0] > 0 else 1 for each in dataset]
+    assert scores.items["my_metrics:sdr"].tolist() == pytest.approx(expected, nan_ok=True)
+    assert [metric.sign for metric in scores.metrics.values()] == [-1, 1]
+
+
+def test_a_users_metric_is_versioned_by_all_its_code_and_its_faults_are_named(mine):
+    before = choose_metrics("my_metrics:error").versions
+    (mine / "my_helper.py").write_text("SCALE = 2  # a comment")
+    assert choose_metrics("my_metrics:error").versions == before
+    (mine / "my_helper.py").write_text("SCALE = 3")
+    assert choose_metrics("my_metrics:error").versions != before
+    with pytest.raises(RealssaError, match=r"broken failed at .*my_metrics.py:15 with ZeroDivisionError"):
+        score_dataset(ToySet(1), lambda each: each.target, choose_metrics("my_metrics:broken"))
+    with pytest.raises(RealssaError, match="must be a function of"):
+        choose_metrics("my_metrics:SCALE")
+
+
+class HalfAbsent(ToySet):
+    """Every second item's target is absent."""
+
+    def __init__(self):
+        super().__init__(8)
+        self.table["target_absent"] = self.table.index % 2 == 1
+
+    def example(self, index):
+        example = super().example(index)
+        if index % 2:
+            example.target, example.mixture, example.text = 0 * example.target, example.near[0], ""
+        return example
+
+
+@pytest.mark.parametrize("gain", [1, -300, 1e-4])
+def test_one_level_for_the_model_keeps_its_silence_and_saved_estimates_score_the_same(tmp_path, gain):
+    dataset = HalfAbsent()
+    selection = select_for(dataset, "snr")
+
+    def separate(example):
+        return gain * (example.target + example.near[0] / 1000)
+
+    scores = score_dataset(dataset, separate, selection)
+    present, absent = scores.items[::2], scores.items[1::2]
+    assert absent["suppression"].tolist() == pytest.approx([60] * 4, abs=0.02)
+    assert present["snr"].min() > 56 and present["suppression"].isna().all()
+    assert absent[["snr", "si_snri", "wrong_speaker"]].isna().all(axis=None)
+    assert not scores.items[["failure", "notes"]].any(axis=None)
+
+    scorer = Scorer(dataset, selection, scores.level)
+    for index, example in enumerate(dataset):
+        write_audio(tmp_path / f"{example.id}.wav", scorer.add(index, example, separate(example)))
+    pd.testing.assert_frame_equal(score_files(dataset, tmp_path, selection).items, scores.items, check_exact=True)
+
+
+def test_silence_is_right_only_where_the_target_is_absent():
+    dataset = HalfAbsent()
+
+    def scored(separate):
+        return score_dataset(dataset, separate, select_for(dataset, "si_snri")).items
+
+    muted = scored(lambda each: 0 * each.mixture)
+    assert muted["failure"].tolist() == ["the estimate is silent", ""] * 4
+    assert muted["suppression"][1::2].tolist() == [100] * 4
+    wrong_talker = scored(lambda each: each.near[0] + each.target / 100)
+    assert np.nanmean(charged(muted, "si_snri")) == -50 < np.nanmean(charged(wrong_talker, "si_snri")) < -39
+    assert scored(lambda each: each.mixture / 1e6)["suppression"][1::2].abs().max() < 1e-3
+
+
+def test_wer_is_a_default_and_a_transcript_in_another_language_gets_a_note():
+    dataset = ToySet(1, text="der Hund läuft über die Straße")
+    selection = select_for(dataset, asr="openai/whisper-tiny")
+    assert {"si_snri", "sdri", "pesq", "wer", "dnsmos_ovrl", "nisqa"} <= selection.versions.keys()
+    assert selection.versions["wer"] != select_for(ToySet(1), "wer", "openai/whisper-tiny").versions["wer"]
+    items = score_dataset(dataset, lambda each: each.target, select_for(dataset, "wer", selection.asr)).items
+    assert items["notes"][0] == "no wer: the transcript is not English"
+    assert items[["wer", "wer_words"]].isna().all(axis=None)

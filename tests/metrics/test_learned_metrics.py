@@ -1,5 +1,6 @@
 """The metrics with a network, each with its real weights and against its makers' code."""
 
+import copy
 import importlib
 import sys
 import types
@@ -7,9 +8,11 @@ import types
 import numpy as np
 import pytest
 import soundfile
+import torch
+import transformers
 
 from realssa.errors import RealssaError
-from realssa.metrics import Trial, Unscorable, dnsmos, nisqa, speaker, wer
+from realssa.metrics import Trial, Unscorable, choose_metrics, dnsmos, nisqa, speaker, wer, whisper_cpu
 
 ASR = "openai/whisper-tiny"
 
@@ -88,3 +91,62 @@ def test_whisper_hears_speech_past_its_30_s_window(chapter):
 def test_a_folder_that_is_not_whisper_is_refused(tmp_path):
     with pytest.raises(RealssaError, match="not a Whisper model"):
         wer.prepare(str(tmp_path))
+
+
+def test_a_batch_is_heard_as_plain_whisper_hears_each_clip(chapter):
+    clips = [chapter[0][0][:48_000], chapter[1][0][:20_000], chapter[2][0][:32_000]]
+    folder = wer.recogniser_folder(ASR)
+    processor = transformers.WhisperProcessor.from_pretrained(folder)
+    plain = transformers.WhisperForConditionalGeneration.from_pretrained(folder, dtype="float32")
+    expected = []
+    for clip in clips:
+        tokens = plain.generate(**processor(clip, sampling_rate=16_000, return_tensors="pt"), language="en")
+        expected.append({"hypothesis": processor.decode(tokens[0], skip_special_tokens=True).strip()})
+    assert wer.measure([Trial(clip) for clip in clips], "cpu", ASR) == expected
+
+
+@pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-5), (True, 2e-2)])
+def test_whispers_cpu_layers_equal_the_plain_ones(monkeypatch, bfloat16, tolerance):
+    torch.manual_seed(0)
+    sizes = {"d_model": 48, "max_source_positions": 20, "init_std": 0.2, "encoder_layers": 2, "decoder_layers": 2}
+    plain = transformers.WhisperForConditionalGeneration(transformers.WhisperConfig(**sizes)).eval()
+    for layer in plain.model.decoder.layers:
+        torch.nn.init.normal_(layer.encoder_attn.v_proj.bias)
+    monkeypatch.setattr(whisper_cpu, "has_bfloat16", lambda: bfloat16)
+    whisper_cpu.tune_for_cpu(tuned := copy.deepcopy(plain))
+    inputs = {"input_features": torch.randn(2, 80, 40), "decoder_input_ids": torch.randint(100, (2, 3))}
+    with torch.no_grad():
+        expected, found = plain(**inputs).logits, tuned(**inputs).logits
+    assert 0 < (found - expected).norm() / expected.norm() < tolerance
+
+
+def test_dnsmos_is_the_same_in_stretches_and_its_version_covers_its_weights(golden, monkeypatch, tmp_path):
+    trial = golden("g4_long")
+    monkeypatch.setattr(dnsmos, "STRETCH_WINDOWS", 2)
+    assert dnsmos.measure([trial], "cpu")[0]["dnsmos_ovrl"] == pytest.approx(2.78728, abs=1e-4)  # Microsoft's script
+    before = dnsmos.prepare()
+    (tmp_path / "other.onnx").write_bytes(b"other weights")
+    monkeypatch.setattr(dnsmos, "_file", lambda name: tmp_path / "other.onnx")
+    assert dnsmos.prepare() != before
+
+
+def test_transcripts_in_other_languages_are_told_from_odd_english():
+    english = ["set green in x zero soon", "A POST MORTEM", "OK", "HE DIDN'T PAY TWENTY POUNDS", ""]
+    others = ["Das ist ein kleines Haus", "je ne sais pas pourquoi", "今天天气很好"]
+    assert wer.not_english(english + others) == set(others)
+    assert wer.not_english([*others, "Guten Morgen", "this one is in English"]) == {*others, "Guten Morgen"}
+
+
+def test_a_recogniser_that_cannot_be_had_is_never_swapped(monkeypatch, capsys):
+    def refuse(*_, **__):
+        raise ConnectionError
+
+    monkeypatch.setattr(wer.hub(), "snapshot_download", refuse)
+    monkeypatch.setattr(wer, "recogniser_folder", wer.recogniser_folder.__wrapped__)
+    monkeypatch.delenv("REALSSA_WEIGHTS", raising=False)
+    assert list(choose_metrics(optional=["snr", "wer"]).versions) == ["snr"]
+    assert "Leaving out wer. Could not download the recogniser openai/whisper-small" in capsys.readouterr().err
+    with pytest.raises(RealssaError, match="Could not download the recogniser mine/other"):
+        choose_metrics(optional=["wer"], asr="mine/other")
+    with pytest.raises(RealssaError, match="--asr is for WER"):
+        choose_metrics("snr", asr=ASR)

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from realssa.errors import RealssaError
-from realssa.metrics import Trial, Unscorable, choose_metrics, pesq, ratios, stoi
+from realssa.metrics import Trial, Unscorable, choose_metrics, pesq, ratios, stoi, suppression
+from realssa.metrics.remarks import remarks
 from realssa.metrics.trial import fitted_gain, levelled
 
 seeds = st.integers(0, 2**32 - 1)
@@ -113,3 +114,35 @@ def test_a_metric_that_cannot_be_had_is_left_out_unless_asked_for(monkeypatch, c
     assert "Leaving out pesq" in capsys.readouterr().err
     with pytest.raises(RealssaError, match="needs installing"):
         choose_metrics("pesq")
+
+
+@pytest.mark.parametrize("copied", [0, 1])
+def test_an_offset_in_the_reference_does_not_count_against_a_near_perfect_estimate(golden, copied):
+    clean = golden("g2_masked").reference
+    estimate = clean + np.random.default_rng(0).standard_normal(len(clean), np.float32) * clean.std() / 100
+    assert ratios.sdr(estimate + 0.02 * copied, clean + 0.02) == pytest.approx(40, abs=0.1)
+
+
+@given(st.integers(-15_000, 15_000).filter(lambda lag: abs(lag) > 3), st.sampled_from([-1, 0.1]))
+def test_a_delayed_estimate_is_noted_with_its_delay(golden, lag, gain):
+    trial = golden("g2_masked")
+    (note,) = remarks(Trial(gain * np.roll(trial.estimate, lag), trial.reference))
+    assert f"{'delayed' if lag > 0 else 'early'} by {abs(lag)} samples" in note
+
+
+@pytest.mark.parametrize("name", ["g1_short", "g2_masked", "g4_long", "g5_wrong_talker"])
+def test_an_estimate_that_is_only_poor_gets_no_note(golden, name):
+    trial = golden(name)
+    assert remarks(trial) == remarks(Trial(trial.mixture - trial.reference, trial.reference)) == []
+
+
+@given(seeds, st.floats(-20, 60), st.integers(0, 80))
+def test_suppression_is_the_gain_in_the_long_pauses_alone(seed, below_db, pause_frames):
+    target, other = orthogonal_pair(seed, 48_000)
+    pause = slice(6400, 6400 + 320 * pause_frames)
+    target[pause] = 0
+    estimate = target + other
+    estimate[pause] *= 10 ** (-below_db / 20)
+    expected = {"suppression": pytest.approx(below_db, abs=1e-3)}
+    assert suppression.measure(Trial(estimate, target, target + other)) == (expected if pause_frames >= 25 else {})
+    assert suppression.measure(Trial(other * 10 ** (-below_db / 20), 0 * target, other)) == expected
