@@ -5,14 +5,17 @@
 Both sides score SDRi, PESQ, STOI, DNSMOS and NISQA on clips of 1 to 7.5 s. The loop uses fast_bss_eval, pesq, pystoi,
 Microsoft's speechmos and torchmetrics' NISQA, in one single-threaded process per core, which is its fastest form.
 Each side is timed as a whole command, start-up included, and realssa starts with no saved scores.
+Then `realssa.score` and the same tools each score one 4 s clip, in this process and on one thread.
 """
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 import joblib
@@ -42,7 +45,7 @@ def write_clips(folder: Path, speech_folder: Path, count: int, whole_frames: boo
             soundfile.write(folder / kind / f"{index:04}.wav", signal.clip(-1, 0.999), RATE)
 
 
-def original_tools(folder: Path, name: str, nisqa_folder: str) -> list[object]:
+def original_tools(estimate: np.ndarray, reference: np.ndarray, mixture: np.ndarray, nisqa_folder: str) -> list[float]:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import fast_bss_eval
     import onnxruntime
@@ -57,11 +60,9 @@ def original_tools(folder: Path, name: str, nisqa_folder: str) -> list[object]:
         options.intra_op_num_threads = 1
         onnxruntime.InferenceSession = lambda path: session(path, options)
         nisqa.NISQA_DIR = nisqa_folder
-    estimate, reference, mixture = (soundfile.read(folder / kind / f"{name}.wav")[0] for kind in KINDS)
     after, before = (fast_bss_eval.sdr(reference[None], signal[None])[0] for signal in (estimate, mixture))
     mos = dnsmos.run(estimate, RATE)
     return [
-        name,
         after - before,
         pesq.pesq(RATE, reference, estimate, "wb"),
         pystoi.stoi(reference, estimate, RATE),
@@ -70,10 +71,31 @@ def original_tools(folder: Path, name: str, nisqa_folder: str) -> list[object]:
     ]
 
 
+def signals(folder: Path, name: str) -> list[np.ndarray]:
+    return [soundfile.read(folder / kind / f"{name}.wav")[0] for kind in KINDS]
+
+
 def run_loop(folder: Path, nisqa_folder: str) -> None:
+    def row(name: str) -> list[object]:
+        return [name, *original_tools(*signals(folder, name), nisqa_folder)]
+
     names = sorted(path.stem for path in (folder / "reference").iterdir())
-    rows = joblib.Parallel(n_jobs=-1)(joblib.delayed(original_tools)(folder, name, nisqa_folder) for name in names)
+    rows = joblib.Parallel(n_jobs=-1)(joblib.delayed(row)(name) for name in names)
     pd.DataFrame(rows, columns=["id", *COLUMNS]).to_csv(folder / "loop.csv", index=False)
+
+
+def one_clip(folder: Path, nisqa_folder: str) -> list[float]:
+    """The median seconds of the original tools and of `realssa.score`, taking turns, after a first call of each."""
+    import torch
+
+    import realssa
+
+    torch.set_num_threads(1)
+    clips = (signals(folder, path.stem) for path in sorted((folder / "reference").iterdir()))
+    clip = [signal[: 4 * RATE] for signal in next(each for each in clips if len(each[0]) >= 4 * RATE)]
+    sides = (lambda: original_tools(*clip, nisqa_folder), lambda: realssa.score(*clip, metrics=COLUMNS))
+    rounds = [[timeit.timeit(side, number=1) for side in sides] for _ in range(6)]
+    return [statistics.median(seconds) for seconds in zip(*rounds[1:], strict=True)]
 
 
 def timed(*arguments: object, **environment: str) -> float:
@@ -111,12 +133,16 @@ def main() -> None:
         ours_s = timed(*command, REALSSA_CACHE=str(folder / "cache"), REALSSA_WEIGHTS=weights)
         again_s = timed(*command, REALSSA_CACHE=str(folder / "cache"), REALSSA_WEIGHTS=weights)
         ours, loop = (pd.read_csv(folder / f"{side}.csv")[COLUMNS] for side in ("ours", "loop"))
+        tools_s, function_s = one_clip(folder, weights)
 
     print(f"{options.clips} clips of 1 to 7.5 s on {joblib.cpu_count()} cores")
     print(f"original tools  {loop_s:6.1f} s")
     print(f"realssa score   {ours_s:6.1f} s  {loop_s / ours_s:.1f}×")
     print(f"  run again     {again_s:6.1f} s")
     print(f"largest difference between the two: {(ours - loop).abs().max().max():.1e}")
+    print("One 4 s clip on one thread")
+    print(f"original tools  {tools_s:6.2f} s")
+    print(f"realssa.score   {function_s:6.2f} s  {tools_s / function_s:.1f}×")
     return None
 
 

@@ -1,12 +1,14 @@
 """Measuring many items, a round at a time: in the workers, and here with the networks that run in batches."""
 
 import contextlib
+import functools
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import joblib
+import threadpoolctl
 
 from realssa.metrics import Selection, Trial
 from realssa.metrics.measuring import Findings, applicable, measure
@@ -51,8 +53,9 @@ class Rounds:
         families = applicable(self._selection, is_absent(trial.reference))
         families = [name for name in families if transcribe or name != "wer"]
         if self._all_cheap:
-            for name in families:
-                findings.add(measure(self._selection, name, [trial], "cpu")[0])
+            with _one_thread(self._selection, families):
+                for name in families:
+                    findings.add(measure(self._selection, name, [trial], "cpu")[0])
             self._done(index, findings)
             return
         self._waiting.append((index, trial, findings, families))
@@ -95,10 +98,26 @@ def digest(*signals: Audio | None) -> str:
 
 
 def _measure_alone(selection: Selection, families: list[str], trial: Trial, saved: Path) -> Findings:
-    """A worker's task. Networks get one thread, as their sums depend on how they are split."""
-    has_network = any(selection.known[name].kind == "network" for name in families)
-    with torch_threads(1) if has_network else contextlib.nullcontext():
+    """A worker's task."""
+    with _one_thread(selection, families):
         return _measure_unsaved(selection, [families], [trial], "cpu", saved)[0]
+
+
+@contextlib.contextmanager
+def _one_thread(selection: Selection, families: list[str]) -> Iterator[None]:
+    """Sums depend on how they are split, and scores must not depend on the number of workers."""
+    has_network = any(selection.known[name].kind == "network" for name in families)
+    with (
+        _thread_pools().limit(limits=1, user_api="blas"),
+        torch_threads(1) if has_network else contextlib.nullcontext(),
+    ):
+        yield
+
+
+@functools.cache
+def _thread_pools() -> threadpoolctl.ThreadpoolController:
+    """Looking for NumPy's BLAS takes milliseconds, so once."""
+    return threadpoolctl.ThreadpoolController()
 
 
 def _measure_unsaved(

@@ -1,12 +1,10 @@
 """Running one family of metrics on trials, in this process."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import threadpoolctl
 
 from realssa.errors import RealssaError, is_out_of_memory
 from realssa.metrics.selection import Selection, function_of
@@ -61,7 +59,7 @@ def measure(selection: Selection, name: str, trials: Sequence[Trial], device: st
 
 def _from_trial(function: Any, name: str, trial: Trial) -> Findings:
     try:
-        with _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
             return _findings(name, function(trial))
     except Unscorable as reason:
         return _findings(name, reason)
@@ -89,9 +87,3 @@ def _findings(name: str, measured: Measured) -> Findings:
     if all(isinstance(value, str) or np.isfinite(value) for value in measured.values()):
         return Findings(measured)
     return Findings(failures=[f"{name} failed on the estimate (the result is not finite)"])
-
-
-@functools.cache
-def _thread_pools() -> threadpoolctl.ThreadpoolController:
-    """NumPy's BLAS, whose sums depend on its number of threads. Looking for it takes milliseconds, so once."""
-    return threadpoolctl.ThreadpoolController()

@@ -58,7 +58,7 @@ class _Recogniser:
         step = 16 if self._on_gpu else 1  # a batch does not fit a processor's cache
         parts = (self._inputs(signals[first : first + step]) for first in range(0, len(signals), step))
         encoded = torch.cat([self._model.model.encoder(part.input_features).last_hidden_state for part in parts])
-        limits = [_token_limit(len(signal)) for signal in signals]
+        limits = [token_limit(len(signal)) for signal in signals]
         once = {"return_timestamps": False, "force_unique_generate_call": True, "max_new_tokens": max(limits)}
         tokens = self._generate(encoder_outputs=BaseModelOutput(encoded), **once).tolist()
         first = tokens[0].index(self._model.generation_config.no_timestamps_token_id) + 1  # after the prompt
@@ -66,7 +66,7 @@ class _Recogniser:
 
     def hear_long(self, signal: Audio) -> str:
         inputs = self._inputs([signal], truncation=False, padding="longest", return_attention_mask=True)
-        limit = _token_limit(WINDOW_S * SAMPLE_RATE)
+        limit = token_limit(WINDOW_S * SAMPLE_RATE)
         return self._text(self._generate(**inputs, return_timestamps=True, max_new_tokens=limit)[0].tolist())
 
     def _inputs(self, signals: list[Audio], **options: Any) -> Any:
@@ -86,7 +86,8 @@ class _Recogniser:
 _recogniser = functools.lru_cache(maxsize=1)(_Recogniser)
 
 
-def _token_limit(samples: int) -> int:
+def token_limit(samples: int) -> int:
+    """The most tokens that are decoded for a clip of this length."""
     return 8 + math.ceil(TOKENS_PER_S * samples / SAMPLE_RATE)
 
 
