@@ -44,7 +44,7 @@ def test_each_speaker_of_a_2mix_set_is_scored_against_its_own_source(tmp_path):
 def test_bench_trains_on_sim_without_the_contrastive_loss(trained):
     root, printed = trained
     rows = {result.record.run.model: result for result in find_results([root / "board"])}
-    assert "The contrastive loss is off" in printed and rows["mine"].record.run.steps > 0
+    assert "contrastive loss, so that is off" in printed and rows["mine"].record.run.steps > 0
     assert rows["mine"].record.data.fingerprint == realssa.load(root / "sim", "test").fingerprint
     assert np.isfinite(rows["mine"].items["si_snri"]).sum() == 4
 
