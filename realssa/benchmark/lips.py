@@ -1,78 +1,98 @@
-"""Wrong or damaged lips, to measure how much a model depends on the right ones."""
+"""The lips that a model is shown: the target's, or wrong ones, to measure how much it depends on the right ones."""
 
 import re
 import zlib
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
+from realssa.benchmark.results import ABLATIONS
 from realssa.datasets import Dataset, Example
 from realssa.errors import RealssaError
+from realssa.media.degradation import VideoFaults, degrade
 from realssa.media.mouths import BLANK
-from realssa.training.crops import cut_frames
-from realssa.units import FRAME_RATE, Mouth
-
-Lips = Callable[[Example], Mouth | None]
-"""The frames to show with an item's mixture, or None where this kind does not apply to it."""
+from realssa.units import Mouth
 
 
-def own(example: Example) -> Mouth:
-    return example.mouth
+class Shown(NamedTuple):
+    """The frames `mouth[order]`. `key` is equal for equal `mouth`s that are likely to come again."""
+
+    mouth: Mouth
+    order: NDArray[np.intp]
+    key: str | None = None
+
+    @property
+    def frames(self) -> Mouth:
+        """frames × 96 × 96."""
+        return self.mouth[self.order]
 
 
-def frozen(example: Example) -> Mouth:
+Lips = Callable[[Example], Shown | None]
+"""What to show with an item's mixture, or None where this kind does not apply to the item."""
+
+
+def own(example: Example) -> Shown:
+    """The target's lips."""
+    return Shown(example.mouth, np.arange(len(example.mouth)), example.mouth_key)
+
+
+def frozen(example: Example) -> Shown:
     """The first frame throughout: the face, without its movement."""
-    return np.repeat(example.mouth[:1], len(example.mouth), axis=0)
+    return Shown(example.mouth[:1], np.zeros(len(example.mouth), np.intp))
 
 
-def blank(example: Example) -> Mouth:
-    return np.full_like(example.mouth, BLANK)
+def blank(example: Example) -> Shown:
+    """Grey frames."""
+    return Shown(BLANK, np.zeros(len(example.mouth), np.intp))
 
 
-def swapped(example: Example) -> Mouth | None:
+def swapped(example: Example) -> Shown | None:
     """The lips of the first near talker who has video."""
     mouth = next((mouth for mouth in example.near_mouths if mouth is not None), None)
-    return None if mouth is None else cut_frames(mouth, 0, len(example.mouth))
+    return None if mouth is None else Shown(mouth, np.arange(len(example.mouth)).clip(max=len(mouth) - 1))
 
 
-def of_another_item(data: Dataset) -> Lips:
-    """The lips of the next item that has another speaker or, in a set with only one, another clip."""
-    table = data.table
-    place = {name: index for index, name in enumerate(table["id"])}
-    told_apart_by = [
-        key for key in ("target_speaker", "target_clip", "id") if key in table and table[key].nunique() > 1
-    ]
-    if not told_apart_by:
-        return lambda example: None
-    labels = table[told_apart_by[0]].factorize()[0]
-    twice = np.tile(labels, 2)
-    changes = np.flatnonzero(np.diff(twice)) + 1
+def of_another_item(data: Dataset) -> Lips | None:
+    """The lips of the next item that has another speaker or, with one speaker, another clip. None if there is none."""
+    targets = data.target_clips()
+    labels = pd.factorize(pd.Series([target.speaker for target in targets]))[0]
+    if not labels.any():
+        labels = pd.factorize(pd.Series([target.content or target.name for target in targets]))[0]
+    if not labels.any():
+        return None
+    place = {name: index for index, name in enumerate(data.table["id"])}
+    changes = np.flatnonzero(np.diff(np.tile(labels, 2))) + 1
 
-    def lips(example: Example) -> Mouth | None:
+    def lips(example: Example) -> Shown:
         other = data[int(changes[np.searchsorted(changes, place[example.id], "right")]) % len(data)]
-        return other.mouth.take(np.arange(len(example.mouth)), axis=0, mode="wrap")
+        return Shown(other.mouth, np.arange(len(example.mouth)) % len(other.mouth), other.mouth_key)
 
     return lips
 
 
-def ablations(data: Dataset, typed: str = "all") -> dict[str, Lips]:
-    """Those that `--ablations` names. They are measured in SI-SNRi, so real recordings have none."""
-    kinds: dict[str, Lips] = {"frozen": frozen, "blank": blank, "swapped": swapped, "other": of_another_item(data)}
-    asked = set(re.findall(r"[^,;\s]+", typed.lower()))
-    if not asked or not (asked <= kinds.keys() or asked in ({"all"}, {"none"})):
-        raise RealssaError(f"--ablations {typed!r}: list some of {', '.join(kinds)}, or give all or none.")
-    return {kind: shown for kind, shown in kinds.items() if data.has_reference and asked & {kind, "all"}}
+def degraded(example: Example, faults: VideoFaults) -> Shown:
+    """The target's lips as bad video. Where the faults fall depends on the item alone."""
+    return Shown(degrade(example.mouth, faults, zlib.crc32(example.id.encode())), np.arange(len(example.mouth)))
 
 
-def occluded(example: Example, share: float) -> Mouth:
-    """One span of `share` of the frames is blank. It depends on the item alone, and holds every smaller share's."""
-    mouth = example.mouth.copy()
-    centre = np.random.default_rng(zlib.crc32(example.id.encode())).uniform(0, len(mouth))
-    nearest_first = np.argsort(np.abs(np.arange(len(mouth)) - centre))
-    mouth[nearest_first[: round(share * len(mouth))]] = BLANK
-    return mouth
+def parse_ablations(typed: str | None) -> list[str]:
+    """The kinds that `--ablations` names; by default all.
+
+    >>> parse_ablations("other, Blank"), parse_ablations("none")
+    (['blank', 'other'], [])
+    """
+    asked = set(re.findall(r"[^,;\s]+", "all" if typed is None else typed.lower()))
+    if not asked or not (asked <= ABLATIONS.keys() or asked in ({"all"}, {"none"})):
+        raise RealssaError(f"--ablations {typed!r}: list some of {', '.join(ABLATIONS)}, or give all or none.")
+    return [kind for kind in ABLATIONS if asked & {kind, "all"}]
 
 
-def delayed(example: Example, offset_ms: float) -> Mouth:
-    """The video comes `offset_ms` after its sound (before it, if negative), with the end frames held."""
-    return cut_frames(example.mouth, -round(offset_ms * FRAME_RATE / 1000), len(example.mouth))
+def ablations(data: Dataset, kinds: list[str]) -> dict[str, Lips]:
+    """Those of `kinds` that can be measured on `data`. They are in SI-SNRi, so real recordings have none."""
+    if not (kinds and data.has_reference):
+        return {}
+    possible = {"frozen": frozen, "blank": blank, "swapped": swapped, "other": of_another_item(data)}
+    return {kind: lips for kind in kinds if (lips := possible[kind])}

@@ -1,13 +1,18 @@
 """The record beside a result's scores: what was run, on what, and how it was measured."""
 
+import hashlib
+import json
+import re
+import shlex
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal
 
 import pydantic
 
 from realssa.benchmark.scoring import Data
 from realssa.metrics import METRICS, Metric
-from realssa.storage.settings import Strict
+from realssa.storage.settings import Strict, parse_overrides
 
 FORMAT_VERSION = 2
 
@@ -61,22 +66,6 @@ class Run(Strict):
         return ", ".join([self.name or self.model, *(f"{key}={value}" for key, value in shown.items())])
 
 
-class MetricDescription(Strict):
-    """How to read a column of scores without the code that computed it."""
-
-    label: str
-    unit: str = ""
-    digits: int = 2
-    lower_is_better: bool = False
-    worst: float | None = None
-
-    @classmethod
-    def of(cls, metric: Metric) -> "MetricDescription":
-        """What a record keeps of `metric`."""
-        shown = {"label": metric.label, "unit": metric.unit, "digits": metric.digits, "worst": metric.worst}
-        return cls.model_validate(shown | {"lower_is_better": metric.sign < 0})
-
-
 class KeptExample(Strict):
     """An item kept for the report. Its signals and text are in the file that `Result.examples_path` names."""
 
@@ -94,9 +83,16 @@ class Record(Strict):
     """The test set."""
     metrics: dict[str, str]
     """Each metric's version."""
-    descriptions: dict[str, MetricDescription]
+    descriptions: dict[str, Metric]
+    """How to read each metric's column without the code that computed it."""
+    references: dict[str, str] = pydantic.Field(default_factory=dict)
+    """The MODULE:NAME of each metric that is a user's. Reading a record never imports it."""
+    asr: str | None = None
+    """The speech recogniser, if it is not the default."""
     level: Literal["mixture", "model", "as given"]
     """Whether each estimate was fitted to its mixture, all by one gain, or none."""
+    gain: float | None = None
+    """That one gain."""
     seen_clips: float | None = None
     """The share of test items whose target clip the model was trained on. None is unknown."""
     seen_speakers: float | None = None
@@ -117,8 +113,43 @@ class Record(Strict):
 
 def from_format_1(fields: Mapping[str, Any]) -> dict[str, Any]:
     """A record of format 1 as one of format 2. What it did not hold stays unknown."""
-    run, data = dict(fields["run"]), fields["data"]
-    if run.get("trained_on") == data["fingerprint"]:
-        run["trained_on_name"] = data["name"]
-    descriptions = {name: MetricDescription.of(METRICS[name]) for name in fields["metrics"]}
+    run, data = dict(fields["run"]), dict(fields["data"])
+    run["settings"] = settings = without_folders(run.get("settings", {}))
+    if run.get("command"):
+        words = [_word_without_folders(word) for word in shlex.split(run["command"])]
+        run["command"] = shlex.join(words)
+        run["options"] = parse_overrides(word.removeprefix("--set=") for word in words if word.startswith("--set="))
+    if run.get("trained_on"):
+        run["trained_on_name"] = data["name"] if run["trained_on"] == data["fingerprint"] else None
+        run["hardware"] = run.get("device")
+        run["still_improving"] = settings["selected_step"] == run["steps"] if "selected_step" in settings else None
+        if ":" not in run["model"]:  # the record does not say whether a user's code was the same
+            same = [settings.get("model"), settings.get("training"), fields["libraries"]["realssa"]]
+            run["series"] = series_of(run["model"], run["budget"], run["trained_on"], *same)
+    descriptions = {name: METRICS[name] for name in fields["metrics"]}
     return {**fields, "format_version": FORMAT_VERSION, "run": run, "descriptions": descriptions}
+
+
+def series_of(*all_but_the_seed: Any) -> str:
+    """The value of `Run.series`."""
+    return hashlib.sha256(json.dumps(all_but_the_seed, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def without_folders(value: Any) -> Any:
+    """`value`, with each local path in it cut down to its last part. A record is published, and paths are private.
+
+    >>> without_folders({"lip_weights": "/home/ann/runs/lips", "asr": "openai/whisper-small", "depth": 3})
+    {'lip_weights': 'lips', 'asr': 'openai/whisper-small', 'depth': 3}
+    """
+    if isinstance(value, Mapping):
+        return {key: without_folders(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [without_folders(each) for each in value]
+    if isinstance(value, str) and "/" in value and (value.startswith(("/", "~", ".")) or Path(value).exists()):
+        return Path(value).resolve().name
+    return value
+
+
+def _word_without_folders(word: str) -> str:
+    """Format 1 wrote a setting as --set=KEY="VALUE"."""
+    return re.sub(r'(?<==")[^"]+', lambda found: without_folders(found[0]), without_folders(word))

@@ -16,11 +16,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 import realssa
-from realssa.benchmark.record import FORMAT_VERSION, KeptExample, MetricDescription, Record, Run, from_format_1
+from realssa.benchmark.record import FORMAT_VERSION, KeptExample, Record, Run, from_format_1
 from realssa.benchmark.scoring import Scores
 from realssa.benchmark.statistics import ranking_metric
 from realssa.errors import RealssaError
-from realssa.metrics import METRICS, Metric
+from realssa.metrics import Metric
+from realssa.provenance import changed_modules, current_digests
 from realssa.storage.atomic import atomic_path
 from realssa.storage.folders import cache_folder
 from realssa.storage.settings import validated
@@ -63,11 +64,13 @@ class Result:
     @property
     def changed_code(self) -> list[str]:
         """The modules that shaped this result and are different here and now."""
-        return []
+        then = self.record.run.code
+        now = current_digests(then)
+        return changed_modules({module: then[module] for module in now}, now)
 
     def metric(self, name: str) -> Metric:
         """How to read the column `name`. A user's metric is described by the record, without its code."""
-        return METRICS[name]
+        return self.record.descriptions[name]
 
 
 def ablation_column(lips: str) -> str:
@@ -91,18 +94,27 @@ def write_result(
 
     `extra` holds further columns, with a value for each item, and `fields` further fields of the record.
     """
+    result, signals = result_of(path, run, scores)
+    record = result.record.model_copy(update=fields)
+    return store(Result(path, record, result.items.assign(**extra or {})), signals)
+
+
+def result_of(path: Path, run: Run, scores: Scores) -> tuple[Result, bytes]:
+    """A result that is not yet written, and the signals of its best, median and worst items."""
+    gain = None if isinstance(scores.level, str) else scores.level
+    examples, signals = _examples(scores)
     record = Record(
-        **{"level": "mixture" if scores.level else "as given"} | fields,
         run=run,
         data=scores.data,
         metrics=scores.versions,
-        descriptions={name: MetricDescription.of(METRICS[name]) for name in scores.versions},
+        descriptions=scores.metrics,
+        level=scores.level if isinstance(scores.level, str) else "model",
+        gain=gain,
         libraries=_libraries(),
         scores_sha256="",
+        examples=examples,
     )
-    examples, signals = _examples(scores, record)
-    record = record.model_copy(update={"examples": examples})
-    return store(Result(path, record, scores.items.assign(**extra or {})), signals)
+    return Result(path, record, scores.items), signals
 
 
 def store(result: Result, example_signals: bytes | None) -> Result:
@@ -145,16 +157,21 @@ def read_result(path: Path) -> Result:
     )
     for column in items.columns.intersection(_TEXT_COLUMNS):
         items[column] = items[column].fillna("").map(_unguarded)
+    if record.data.fingerprint == _digest(repr([(item, "") for item in items["id"]])):
+        # Format 1 gave estimates that were scored alone a fingerprint of their ids, which any two sets may share.
+        data = record.data.model_copy(update={"fingerprint": record.scores_sha256})
+        record = record.model_copy(update={"data": data})
     return Result(path, record, items)
 
 
 def read_record(path: Path) -> Record:
     """A record of this format or an earlier one. The file stays as it is."""
+    text = read_text(path)
     try:
-        fields = json.loads(read_text(path))
+        fields = json.loads(text)
         version = fields["format_version"]
         fields = from_format_1(fields) if version == 1 else fields
-    except (json.JSONDecodeError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise RealssaError(f"{path} is not a result record. Restore it, or run the scoring again.") from None
     if version not in (1, FORMAT_VERSION):
         raise RealssaError(f"{path} has format version {version}, not {FORMAT_VERSION}. Update realssa.")
@@ -191,6 +208,17 @@ def read_results(*places: str | Path) -> pd.DataFrame:
     A row is one test item of one run. The columns `row`, `model`, `seed`, `trained_on` and `test_set` say which run;
     the rest are those of `scores.csv`, with ids and text as they are in the data set. A failed item has NaN scores,
     and its reason in `failure`. Superseded results are left out, unless their own file is named.
+
+    >>> import subprocess, sys
+    >>> import realssa
+    >>> command = "bench --model mixture --data realssa-data --metrics si_snri --out results"
+    >>> _ = subprocess.run([sys.executable, "-m", "realssa", *command.split()], check=True, capture_output=True)
+    >>> scores = realssa.read_results("results")
+    >>> sorted(set(scores.row))
+    ['clean-target', 'ideal-ratio-mask', 'mixture']
+    >>> conditions = realssa.load("realssa-data", "test").table[["id", "drr_db"]]
+    >>> len(scores.merge(conditions, on="id")) == len(scores)
+    True
     """
     paths = [Path(place).expanduser() for place in places]
     if not paths:
@@ -231,11 +259,11 @@ def _unguarded(cell: str) -> str:
     return cell.removeprefix("'") if _needs_guard(cell) else cell
 
 
-def _examples(scores: Scores, record: Record) -> tuple[tuple[KeptExample, ...], bytes]:
+def _examples(scores: Scores) -> tuple[tuple[KeptExample, ...], bytes]:
     """The best, median and worst items, and their signals as an `.npz` file."""
     metric = ranking_metric(list(scores.versions))
     values = scores.items[metric].dropna()
-    order = (values if record.descriptions[metric].lower_is_better else -values).sort_values(kind="stable").index
+    order = (-scores.metrics[metric].sign * values).sort_values(kind="stable").index
     chosen = {order[len(order) // 2]: "median", order[-1]: "worst", order[0]: "best"} if len(order) else {}
     examples, signals = [], dict[str, Any]()
     for index in sorted(chosen, key=order.get_loc):

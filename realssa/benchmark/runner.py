@@ -1,261 +1,192 @@
-"""`realssa bench`: train each model or load it, score it on the test split, and write one result for each row."""
+"""`realssa bench`: plan, train, separate, score, record."""
 
-import shlex
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import functools
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import tomlkit
+import filelock
 import torch
 
-import realssa
-from realssa import extraction, models
-from realssa.benchmark import lips
-from realssa.benchmark.profiler import profile
+from realssa.benchmark import lips, planning
+from realssa.benchmark.contenders import Contender
+from realssa.benchmark.drafts import Draft
+from realssa.benchmark.experiment import Experiment
+from realssa.benchmark.passes import Pass, estimate_all, separate_all, unsaved
+from realssa.benchmark.planning import Entrant, TestSet
+from realssa.benchmark.record import Run
 from realssa.benchmark.references import REFERENCES
-from realssa.benchmark.results import RECORD_SUFFIX, SCORES_FILE, Run, ablation_column, read_result, write_result
-from realssa.benchmark.scoring import Scores, Separate, score_dataset, select_for
+from realssa.benchmark.results import SCORES_FILE, ablation_column, sweep_column
+from realssa.benchmark.scoring import Scorer, Separate, expected_seconds, model_level
+from realssa.benchmark.seen import seen_in
+from realssa.benchmark.separating import Separator
 from realssa.benchmark.statistics import charged
-from realssa.benchmark.sweep import Sweep
-from realssa.datasets import Dataset, Example, load
 from realssa.errors import RealssaError
-from realssa.metrics import Selection, choose_metrics
-from realssa.simulation.scene import LONGEST_TARGET_S
-from realssa.storage.atomic import sole_writer
-from realssa.terminal import console, counted
-from realssa.training import Plan, Request, TrainedRun, carry_out, lipcoder, plan
+from realssa.metrics import choose_metrics
+from realssa.provenance import code_digests
+from realssa.terminal import console, counted, spoken
 from realssa.training.devices import choose_devices
-from realssa.training.planning import NothingToTrain, source_digest
-from realssa.training.runs import folder_name, run_of
-from realssa.units import SAMPLE_RATE, Audio, first_microphone
+from realssa.training.runs import folder_name
 
-
-@dataclass
-class Outcome:
-    """`curves` is by the swept column, the model and the value. A model that could not be trained is in `failures`."""
-
-    curves: dict[str, dict[str, dict[float, Scores]]] = field(default_factory=dict)
-    failures: list[str] = field(default_factory=list)
+Task = Entrant | Path
+"""One model, on all its test sets; or the reference rows of the test set in a folder."""
 
 
 @dataclass(frozen=True)
-class Scoring:
-    """The options `--metrics`, `--asr` and `--ablations`, as typed."""
+class Benchmark:
+    """An experiment's tasks, in an order that depends on the experiment alone, and what they share."""
 
-    metrics: str | None = None
-    asr: str | None = None
-    ablations: str = "all"
+    experiment: Experiment
+    out: Path
+    device: str = "auto"
+    profiles: bool = True
+    """Whether each model's cost and look-ahead are measured too."""
 
-    @property
-    def options(self) -> list[str]:
-        return [
-            word
-            for name, value in vars(self).items()
-            if value != getattr(Scoring, name)
-            for word in (f"--{name}", value)
-        ]
+    @functools.cached_property
+    def entrants(self) -> list[Entrant]:
+        """The models to train or load."""
+        return planning.entrants_of(self.experiment)
 
+    @functools.cached_property
+    def tasks(self) -> list[Task]:
+        """The models, then the reference rows."""
+        return [*self.entrants, *planning.test_folders(self.experiment, self.entrants)]
 
-@dataclass(frozen=True)
-class _Entrant:
-    model: Any
-    trained: TrainedRun | None
-    folder: Path
-    command: list[str]
+    @functools.cached_property
+    def tests(self) -> Mapping[Path, TestSet]:
+        """By folder."""
+        folders = planning.test_folders(self.experiment, self.entrants)
+        return {folder: planning.open_test_set(folder, self.experiment, self._scoring_device) for folder in folders}
 
-
-def bench(
-    requests: Sequence[Request],
-    out: Path,
-    checkpoint: str | None = None,
-    scoring: Scoring = Scoring(),
-    sweeps: Sequence[Sweep] = (),
-) -> Outcome:
-    """Fill `out` with a folder for each row. The requests are for different models, and share their data and device.
-
-    Everything is checked before the first model trains. Rows that are already complete are kept.
-    """
-    test = load(requests[0].data, "test")
-    device = choose_devices(requests[0].device).first
-    wanted = [request for request in requests if request.model not in REFERENCES]
-    ablations = lips.ablations(test, scoring.ablations)
-    if checkpoint and not models.is_released(checkpoint) and len(wanted) != 1:
-        raise RealssaError("--checkpoint holds the weights of one model. Name exactly one --model with it.")
-    for sweep in sweeps:
-        sweep.check(test)
-    prepared = [_prepare(request, checkpoint, test, out) for request in wanted]
-    selection = select_for(test, scoring.metrics, scoring.asr, str(device))
-
-    outcome = Outcome()
-    with sole_writer(out):
-        for name, separate in REFERENCES.items():
-            if test.has_reference or name == "mixture":
-                _score_reference(name, separate, test, selection, out)
-        for request, ready in zip(wanted, prepared, strict=True):
-            try:
-                entrant = ready if isinstance(ready, _Entrant) else _trained(request, ready, out)
-            except RealssaError as error:
-                outcome.failures.append(f"{request.model}: {error}")
-                continue
-            _score_model(
-                replace(entrant, command=entrant.command + scoring.options), test, selection, ablations, device
-            )
-            for sweep in sweeps:
-                outcome.curves.setdefault(sweep.column, {})[request.model] = _swept(entrant.model, sweep, test, device)
-            entrant.model.cpu()
-    return outcome
-
-
-def _prepare(request: Request, checkpoint: str | None, test: Dataset, out: Path) -> Plan | _Entrant:
-    if request.model == lipcoder.NAME:
-        raise RealssaError(f"{lipcoder.NAME} is a lip encoder. Use it with `realssa train`, or as --lip-encoder.")
-    trained = None
-    if checkpoint is None:
-        try:
-            return plan(request)
-        except NothingToTrain as untrained:
-            model = untrained.model
-    elif request.budget or request.overrides or request.lip_encoder:
-        raise RealssaError("--checkpoint is scored as it is. Leave out --budget, --lip-encoder and --set.")
-    elif models.is_released(checkpoint):
-        model = models.load(request.model, "released")
-    else:
-        path = models.checkpoint_file(checkpoint)
-        model, trained = models.load(request.model, path), run_of(path)
-    source = source_digest(model) if models.is_users(request.model) else ""
-    folder = out / folder_name(request.model, f"{models.checksum(model)} {source} {test.fingerprint}")
-    return _Entrant(model, trained, folder, _command(request, *(("--checkpoint", checkpoint) if checkpoint else ())))
-
-
-def _trained(request: Request, planned: Plan, out: Path) -> _Entrant:
-    run = carry_out(planned, out / planned.identity.folder_name)
-    planned.objective.cpu()
-    options = ["--budget", str(run.exact_budget), "--seed", str(request.seed), "--device", planned.devices.kind]
-    if not models.is_users(request.model):
-        options += ["--lip-encoder", run.identity.settings["lip_encoder"]]
-    rounding = {"threads": run.progress.threads} if planned.devices.kind == "cpu" else {}
-    request = replace(request, overrides={**request.overrides, **rounding, "devices": planned.devices.size})
-    return _Entrant(models.load(request.model, run.checkpoint), run, run.folder, _command(request, *options))
-
-
-def _command(request: Request, *options: str) -> list[str]:
-    """The command that makes the row again."""
-    settings = [f"--set={key}={tomlkit.item(value).as_string()}" for key, value in request.overrides.items()]
-    return ["realssa", "bench", "--model", request.model, "--data", str(request.data), *options, *settings]
-
-
-def separator(model: Any, device: torch.device, shown: lips.Lips = lips.own) -> Separate:
-    """The model on one whole item at a time, in float32, looking at the `shown` lips.
-
-    A recording that is longer than any generated clip runs as in `realssa extract`, which bounds the memory.
-    """
-    model.to(device).eval()
-    run = models.accelerate(model) if device.type == "cpu" else model  # CUDA graphs need shapes that recur
-
-    @torch.no_grad()
-    def separate(example: Example) -> Audio | None:
-        mouth = shown(example)
-        if mouth is None:
-            return None
-        mixture = first_microphone(example.mixture)
-        if len(mixture) > LONGEST_TARGET_S * SAMPLE_RATE:
-            return np.concatenate(list(extraction.separate(model, extraction.in_seconds([mixture], [mouth]))))
-        inputs = (torch.tensor(each, device=device)[None] for each in (mixture, mouth))
-        return run(*inputs)[0].float().cpu().numpy()
-
-    return separate
-
-
-def _is_scored(
-    path: Path, test: Dataset, selection: Selection, checksum: str | None, ablations: Iterable[str] = ()
-) -> bool:
-    """Whether `path` holds these metrics for these weights on these data, with no item left to try again."""
-    if not (path.exists() and path.with_suffix(RECORD_SUFFIX).exists()):
-        return False
-    try:
-        result = read_result(path)
-    except RealssaError:
-        return False
-    record = result.record
-    return (
-        (record.data.fingerprint, record.run.checkpoint_sha256) == (test.fingerprint, checksum)
-        and record.libraries["realssa"] == realssa.__version__
-        and all(record.metrics.get(name, "").partition(", text ")[0] == v for name, v in selection.versions.items())
-        and all(ablation_column(kind) in result.items for kind in ablations)
-        and not result.items["failure"].any()
-        and not result.items["notes"].str.contains("not scored").any()
-    )
-
-
-def _score_reference(name: str, separate: Separate, test: Dataset, selection: Selection, out: Path) -> None:
-    path = out / folder_name(name, test.fingerprint) / SCORES_FILE
-    if not _is_scored(path, test, selection, None):
-        console.print(f"Scoring {name} on {counted(len(test), 'test item')}.")
-        write_result(path, Run(model=name, kind="reference"), score_dataset(test, separate, selection, level=False))
-
-
-def _score_model(
-    entrant: _Entrant, test: Dataset, selection: Selection, ablations: Mapping[str, lips.Lips], device: torch.device
-) -> None:
-    model, path = entrant.model, entrant.folder / SCORES_FILE
-    name, checksum = model.blueprint.name, models.checksum(model)
-    if _is_scored(path, test, selection, checksum, ablations):
-        return
-    console.print(f"Scoring {name} on {counted(len(test), 'test item')}.")
-    scores = score_dataset(test, separator(model, device), selection)
-    ablated = {
-        ablation_column(kind): charged(
-            score_dataset(test, separator(model, device, shown), choose_metrics("si_snri")).items, "si_snri"
+    def check(self) -> None:
+        """Refuse any mistake before anything is written, and say what lies ahead."""
+        planning.check(self.experiment, self.entrants, self.tests, self.device)
+        rows = [folder for entrant in self.entrants for folder in entrant.tests]
+        rows += [folder for folder, test in self.tests.items() for _ in _references_for(test)]
+        seconds = {folder: expected_seconds(test.data, test.selection) for folder, test in self.tests.items()}
+        console.print(
+            f"{counted(len(rows), 'row')} on {counted(len(self.tests), 'test set')}. Their metrics take up to about "
+            f"{spoken(sum(seconds[folder] for folder in rows))}. Training and separating are timed as they start."
         )
-        for kind, shown in ablations.items()
-    }
-    untrained: dict[str, Any] = {"device": str(device), "settings": {"model": model.blueprint.settings}}
-    run = Run(
-        model=name,
-        lip_encoder=model.lip_encoder.name if isinstance(model, models.Extractor) else None,
-        checkpoint_sha256=checksum,
-        command=shlex.join(entrant.command),
-        profile=_cost(model, device),
-        **untrained | _provenance(entrant.trained),
-    )
-    write_result(path, run, scores, ablated)
 
-
-def _provenance(trained: TrainedRun | None) -> dict[str, Any]:
-    if trained is None:
-        return {}
-    identity, progress = trained.identity, trained.progress
-    return {
-        "budget": identity.budget if progress.finished else f"{identity.budget}, unfinished",
-        "trained_s": round(progress.seconds, 1),
-        "steps": progress.steps,
-        "trained_on": identity.data,
-        "seed": identity.seed,
-        "device": progress.device,
-        "settings": {
-            "model": identity.settings,
-            "training": identity.recipe,
-            "exact_budget": str(trained.exact_budget),
-            "selected_step": progress.best_step or progress.steps,
-            "threads": progress.threads,
-            "cpu_s": round(progress.cpu_seconds, 1),
-        },
-    }
-
-
-def _cost(model: Any, device: torch.device) -> dict[str, Any] | None:
-    try:
-        return profile(model, device=str(device), quick=True).model_dump()
-    except Exception as error:  # a user's model may raise anything, and its scores still stand
-        console.print(f"{model.blueprint.name} has no cost figures, and is not ranked as causal: {error}")
+    def carry_out(self, task: Task) -> str | None:
+        """Do what is still missing of a task. If its model cannot be trained, the reason is returned."""
+        if isinstance(task, Path):
+            self._score_references(self.tests[task])
+            return None
+        try:
+            contender = Contender(task, self.out, self.device)
+        except RealssaError as error:
+            return f"{task}: {error}"
+        separator = Separator(contender.model, self._scoring_device)
+        for folder in task.tests:
+            self._score_model(contender, separator, self.tests[folder])
         return None
 
+    def _score_model(self, contender: Contender, separator: Separator, test: TestSet) -> None:
+        with self._draft(contender.result_path(test), contender.described(test), test, separator) as draft:
+            score_model(draft, separator)
+            columns, fields = seen_in(test, contender.training_set)
+            draft.add_columns(columns, **fields)
+            self._save(draft)
+            if self.profiles and not draft.run.profile:
+                draft.run = draft.run.model_copy(update={"profile": contender.cost(separator.device)})
+            for _ in score_sweeps(draft, separator):
+                self._save(draft)
+            self._save(draft)
 
-def _swept(model: Any, sweep: Sweep, test: Dataset, device: torch.device) -> dict[float, Scores]:
-    console.print(f"Sweeping {sweep.column} for {model.blueprint.name}.")
-    return {
-        value: score_dataset(data, separator(model, device, shown), choose_metrics("si_snri"))
-        for value, data, shown in sweep.conditions(test)
+    def _score_references(self, test: TestSet) -> None:
+        code = code_digests(*REFERENCES.values(), within=("benchmark",))
+        with ExitStack() as stack:
+            drafts, scorers = {}, {}
+            for name in _references_for(test):
+                path, estimate = self.out / folder_name(name, test.data.fingerprint) / SCORES_FILE, REFERENCES[name]
+                run = Run(model=name, kind="reference", code=code)
+                drafts[estimate] = draft = stack.enter_context(self._draft(path, run, test, estimate))
+                if draft.missing_metrics:
+                    scorers[estimate] = Scorer(test.data, draft.missing_metrics, "as given", draft.journal())
+            if scorers:
+                seconds = sum(expected_seconds(test.data, drafts[each].missing_metrics) for each in scorers)
+                console.print(f"Scoring the reference rows on {_items(test)}: up to about {spoken(seconds)}.")
+            estimate_all(test.data, scorers)
+            for estimate, scorer in scorers.items():
+                drafts[estimate].add_scores(scorer.finish(estimate))
+            for draft in drafts.values():
+                self._save(draft)
+
+    @contextmanager
+    def _draft(self, path: Path, run: Run, test: TestSet, separate: Separate) -> Iterator[Draft]:
+        """Shards, and other commands, may want the same result. The second waits, and finds it done."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(path.with_name(f".{path.stem}.lock")):
+            yield Draft(path, run, test, separate)
+
+    def _save(self, draft: Draft) -> None:
+        with results_at_rest(self.out):
+            draft.save()
+
+    @functools.cached_property
+    def _scoring_device(self) -> torch.device:
+        return choose_devices(self.device).first
+
+
+def score_model(draft: Draft, separator: Separator) -> None:
+    """Separate the test items with the target's lips and with each ablation's, and score what `draft` lacks."""
+    test, missing = draft.test, draft.missing_metrics
+    folder = draft.path.with_name(f"estimates-{draft.key}") if test.save_estimates else None
+    ablations = {ablation_column(kind): shown for kind, shown in test.ablations.items()}
+    ablations = {column: shown for column, shown in ablations.items() if draft.lacks(column)}
+    main: list[Pass] = []
+    if missing or (folder and unsaved(test.data, folder)):
+        level = model_level(test.data, separator)
+        main = [Pass(Scorer(test.data, missing or test.selection, level, draft.journal()), lips.own, folder)]
+    ablated = {
+        column: Pass(Scorer(test.data, choose_metrics("si_snri"), "as given", draft.journal(column)), shown)
+        for column, shown in ablations.items()
     }
+
+    def announce(separating_s: float) -> None:
+        seconds = separating_s + (expected_seconds(test.data, missing) if missing else 0)
+        console.print(f"Scoring {draft.run.label} on {_items(test)}: about {spoken(seconds)}.")
+
+    separate_all(test.data, [*main, *ablated.values()], separator, announce)
+    scores = [each.scorer.finish(separator) for each in main]
+    if missing:
+        draft.add_scores(scores[0])
+    draft.add_columns({name: charged(each.scorer.finish(separator).items, "si_snri") for name, each in ablated.items()})
+    if folder:
+        console.print(f"Estimates: {folder}")
+
+
+def score_sweeps(draft: Draft, separator: Separator) -> Iterator[None]:
+    """Score each point of the sweeps that `draft` lacks, and yield after each."""
+    for sweep in draft.test.sweeps:
+        values = [value for value in sweep.values if draft.lacks(sweep_column("si_snri", sweep.condition, value))]
+        if not values:
+            continue
+        console.print(f"Sweeping {sweep.condition} for {draft.run.label}.")
+        level = (
+            model_level(sweep.at(0.5, draft.test.data)[0], separator) if "suppression" in sweep.metrics else "as given"
+        )
+        for value in values:
+            data, shown = sweep.at(value, draft.test.data)
+            journal = draft.journal(f"{sweep.condition}={value}")
+            scorer = Scorer(data, choose_metrics(sweep.metrics), level, journal)
+            separate_all(data, [Pass(scorer, shown)], separator)
+            items = scorer.finish(separator).items
+            draft.add_sweep_point(sweep.condition, value, {name: charged(items, name) for name in sweep.metrics})
+            yield
+
+
+def results_at_rest(out: Path) -> filelock.BaseFileLock:
+    """Held while a result is replaced, and while the leaderboard reads them all."""
+    return filelock.FileLock(out / ".results.lock")
+
+
+def _references_for(test: TestSet) -> list[str]:
+    return list(REFERENCES) if test.data.has_reference else ["mixture"]
+
+
+def _items(test: TestSet) -> str:
+    return f"{counted(len(test.data), 'test item')} of {test.data.name}"

@@ -1,7 +1,7 @@
 """`realssa bench`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -9,70 +9,108 @@ from realssa.cli.options import (
     DEFAULT_DATA,
     DEFAULT_RUNS,
     Budget,
-    Data,
+    DataSets,
     Device,
+    Init,
     Jobs,
     LipEncoder,
-    Models,
     MoreModels,
     Overrides,
+    Scenes,
     Scheduler,
-    Seed,
+    Seeds,
+    parse_shard,
 )
 from realssa.errors import RealssaError
 
 
+def _option(metavar: str, description: str) -> Any:
+    return typer.Option(metavar=metavar, help=description)
+
+
 def bench(
-    model: Models,
+    model: Annotated[
+        list[str] | None,
+        _option("NAME", "A name from `realssa models`, FILE.toml, MODULE:FACTORY or `all`. May be repeated."),
+    ] = None,
     more: MoreModels = None,
-    data: Data = DEFAULT_DATA,
+    data: DataSets = None,
+    test: Annotated[
+        list[Path] | None, _option("DIR", "Test on this set, and not on the training set's split. May be repeated.")
+    ] = None,
+    scene: Scenes = None,
     budget: Budget = None,
     lip_encoder: LipEncoder = None,
+    init: Init = None,
     overrides: Overrides = None,
-    seed: Seed = 0,
-    device: Device = "auto",
+    grid: Annotated[
+        list[str] | None, _option("KEY=A,B", "Run each value of a setting. Repeated, every combination runs.")
+    ] = None,
+    seed: Seeds = None,
+    name: Annotated[str | None, _option("TEXT", "The row's name. Default: the model's.")] = None,
     checkpoint: Annotated[
-        str | None, typer.Option(metavar="C", help="Do not train: score this file or run folder, or `released`.")
+        str | None, _option("C", "Do not train: score this file, run folder, hf://owner/repo/file or `released`.")
+    ] = None,
+    experiment: Annotated[
+        str | None, _option("FILE|NAME", "Take the options from a TOML file. Those given here replace its own.")
     ] = None,
     metrics: Annotated[
-        str | None, typer.Option(metavar="LIST", help="Comma-separated. Default: the data set's protocol's.")
+        str | None, _option("LIST", "Such as si_snri,pesq,mine:my_metric. Default: the protocol's, or all that apply.")
     ] = None,
-    asr: Annotated[str | None, typer.Option(metavar="MODEL", help="The speech recogniser for WER.")] = None,
+    asr: Annotated[str | None, _option("MODEL", "The speech recogniser for WER.")] = None,
     ablations: Annotated[
-        str,
-        typer.Option(
-            metavar="LIST", help="Wrong lips to score with too, a pass each: frozen, blank, swapped, other; or none."
-        ),
-    ] = "all",
+        str | None, _option("LIST", "Wrong lips to score with too: frozen, blank, swapped, other; none. Default: all.")
+    ] = None,
     sweep: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="WHAT[=VALUES]",
-            help="Also plot SI-SNRi against sir, rt60, talkers, occlusion or offset. May be repeated.",
+        _option(
+            "WHAT[=VALUES]",
+            "Also plot SI-SNRi against sir, rt60, talkers, overlap, absent, speed, near_speed, occlusion, resolution, "
+            "dropped or offset. May be repeated.",
         ),
     ] = None,
+    save_estimates: Annotated[bool, typer.Option("--save-estimates", help="Write the separated audio.")] = False,
+    device: Device = "auto",
     jobs: Jobs = None,
+    shard: Annotated[str, _option("I/N", "Do part I, from 1, of the runs in N parts.")] = "1/1",
     scheduler: Scheduler = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Runs, results and the leaderboard.")] = DEFAULT_RUNS,
+    out: Annotated[Path, _option("DIR", "Runs, results and the leaderboard.")] = DEFAULT_RUNS,
 ) -> None:
-    """Train models, score them on the test split, and publish the leaderboard."""
-    from realssa.benchmark import runner
-    from realssa.benchmark.sweep import Sweep
-    from realssa.models import listed
-    from realssa.report import plot_sweep, publish
+    """Train models, score them on the test split, and publish the leaderboard. Run it again to resume."""
+    from realssa.benchmark.experiment import Experiment, parse_grid, read_experiment
+    from realssa.benchmark.results import result_paths
+    from realssa.benchmark.runner import results_at_rest
+    from realssa.benchmark.spreading import run_experiment
+    from realssa.report import publish
     from realssa.storage.settings import parse_overrides
-    from realssa.training import Request
-    from realssa.workers import workers
 
-    names, settings = listed([*model, *(more or ())]), parse_overrides(overrides or ())
-    requests = [Request(name, data, budget, lip_encoder, settings, seed, device) for name in names]
-    sweeps = [Sweep.parse(text) for text in sweep or ()]
-    with workers(jobs, scheduler):
-        outcome = runner.bench(requests, out, checkpoint, runner.Scoring(metrics, asr, ablations), sweeps)
-    page = publish([out], out)[-1]
-    for column, curves in outcome.curves.items():
-        plot_sweep(curves, column, out / f"sweep-{column}.png")
-        typer.echo(f"Curves: {out / f'sweep-{column}.png'}")
-    typer.echo(f"Report: {page}")
-    if outcome.failures:
-        raise RealssaError(" ".join(outcome.failures))
+    options = {
+        "model": [*(model or ()), *(more or ())],
+        "name": name,
+        "checkpoint": checkpoint,
+        "init": init,
+        "budget": budget,
+        "lip_encoder": lip_encoder,
+        "set": parse_overrides(overrides or ()),
+        "grid": parse_grid(grid or ()),
+        "data": data,
+        "test": test,
+        "scene": scene,
+        "seed": seed,
+        "metrics": metrics,
+        "asr": asr,
+        "ablations": ablations,
+        "sweep": sweep,
+        "save_estimates": save_estimates,
+    }
+    given = {key: value for key, value in options.items() if value or value == ""}
+    asked = (read_experiment(experiment) if experiment else Experiment()).with_options(given)
+    if not (asked.data or (asked.test and all(row.checkpoint for row in asked.all_rows()))):
+        asked = asked.with_options({"data": [DEFAULT_DATA]})
+
+    failures = run_experiment(asked, out, device, parse_shard(shard), jobs, scheduler)
+    if result_paths(out):
+        with results_at_rest(out):
+            typer.echo(f"Report: {publish([out], out)[-1]}")
+    if failures:
+        raise RealssaError("\n".join(failures))

@@ -25,4 +25,4 @@ def demo(
     corpora = dict.fromkeys(("target", "speech", "noise", "events"), "demo")
     with workers():
         generate(Request(out=out / "data", count=_MIXTURES, corpora=corpora))
-    bench(["tiny"], data=out / "data", budget=budget, metrics=",".join(QUICK), out=out)
+    bench(["tiny"], data=[out / "data"], budget=budget, metrics=",".join(QUICK), out=out)

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
@@ -26,6 +27,17 @@ class OnceOnly(TyperCommand):
                     "Keep one, and run the command once for each value."
                 )
         return super().parse_args(ctx, args)
+
+
+def parse_shard(text: str) -> tuple[int, int]:
+    """`--shard I/N`, with I from 1.
+
+    >>> parse_shard("3/16")
+    (3, 16)
+    """
+    if not (part := re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", text)) or not 1 <= int(part[1]) <= int(part[2]):
+        raise RealssaError(f"--shard {text} is not of the form I/N, with I from 1 to N, such as 3/16.")
+    return int(part[1]), int(part[2])
 
 
 Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, help="Seed of every random draw.")]

@@ -1,7 +1,7 @@
 """`realssa verify`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,13 +12,30 @@ _SHOWN = 30
 
 
 def verify(
-    path: Annotated[Path, typer.Argument(metavar="PATH", help="Any data set that realssa reads.")],
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="Any data set that realssa reads, or a result.")],
+    data: Annotated[Path | None, typer.Option(metavar="DIR|MANIFEST", help="For a result: its test set.")] = None,
+    checkpoint: Annotated[str | None, typer.Option(metavar="C", help="For a result: its weights.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="For a result: its model, if not built in.")] = None,
+    metrics: Annotated[
+        str | None, typer.Option(metavar="LIST", help="For a result. Default: its built-in ones.")
+    ] = None,
+    asr: Annotated[str | None, typer.Option(metavar="MODEL", help="For a result: its speech recogniser.")] = None,
+    device: Annotated[str | None, typer.Option(metavar="D", help="For a result. Default: auto.")] = None,
     jobs: Jobs = None,
 ) -> None:
-    """Check a data set's audio, and its splits for leaks."""
+    """Check a data set's audio, and its splits for leaks; or score a result again, and say whether it agrees."""
+    from realssa.benchmark.verification import is_result, verify_result
     from realssa.workers import workers
 
+    options = {"data": data, "checkpoint": checkpoint, "model": model, "metrics": metrics, "asr": asr, "device": device}
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     with workers(jobs):
+        if is_result(path.expanduser()):
+            agreement = verify_result(path.expanduser(), **given)
+            typer.echo("\n".join(agreement.lines))
+            raise typer.Exit(0 if agreement.agrees else 1)
+        if given:
+            raise RealssaError(f"--{next(iter(given))} is for verifying a result, and {path} is none. Leave it out.")
         _verify_data(path.expanduser())
 
 

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from realssa.benchmark.results import SCORES_FILE, Run, write_result
+from realssa.benchmark.results import SCORES_FILE, Run, ablation_column, write_result
 from realssa.benchmark.scoring import score_dataset, select_for
+from realssa.benchmark.statistics import charged
 from realssa.datasets import Dataset, Example
 
 
@@ -61,6 +62,9 @@ def improving(decibels):
 def add_result(folder, model, decibels, dataset=None, ablations=None, metrics="si_snri", place=None, **run):
     dataset = dataset or ToySet()
     chosen = select_for(dataset, metrics)
-    ablated = {lips: score_dataset(dataset, each, chosen) for lips, each in (ablations or {}).items()}
+    ablated = {
+        ablation_column(lips): charged(score_dataset(dataset, each, chosen).items, "si_snri")
+        for lips, each in (ablations or {}).items()
+    }
     scores = score_dataset(dataset, improving(decibels), chosen)
     return write_result(folder / (place or model) / SCORES_FILE, Run(model=model, **run), scores, ablated)

@@ -1,0 +1,153 @@
+"""A model that is ready to be scored, and what a record says of where it came from."""
+
+import shlex
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+import torch
+
+from realssa import models
+from realssa.benchmark.planning import Entrant, TestSet
+from realssa.benchmark.profiler import profile
+from realssa.benchmark.record import Run, series_of, without_folders
+from realssa.benchmark.results import SCORES_FILE
+from realssa.benchmark.seen import TrainingSet, training_set
+from realssa.benchmark.separating import Separator
+from realssa.errors import is_out_of_memory
+from realssa.provenance import code_digests
+from realssa.terminal import console
+from realssa.training import TrainedRun, TrainingPlan, run_folder, run_of, train
+from realssa.training.runs import folder_name
+
+_SHAPES_ESTIMATES = ("benchmark.lip_reuse", "benchmark.lips", "benchmark.separating", "extraction.separation")
+
+
+class Contender:
+    """An entrant's model, trained in `out` if it needs to be, or else loaded."""
+
+    def __init__(self, entrant: Entrant, out: Path, device: str) -> None:
+        self.entrant, self.out = entrant, out
+        self.trained: TrainedRun | None = None
+        self.model = plan = entrant.planned(device)
+        if isinstance(plan, TrainingPlan):
+            self.trained = train(plan, run_folder(plan, out))
+            self.model = models.load(entrant.request.model, self.trained.checkpoint)
+        elif entrant.checkpoint and not models.is_released(entrant.checkpoint):
+            self.trained = run_of(models.checkpoint_file(entrant.checkpoint))
+
+    @cached_property
+    def training_set(self) -> TrainingSet:
+        """What the model has seen."""
+        folders = dict.fromkeys((self.entrant.request.data, *self.entrant.tests))
+        return training_set(self.model, self.trained, self.entrant.checkpoint, folders)
+
+    def result_path(self, test: TestSet) -> Path:
+        """In the run's folder if it was trained here, and else in a folder for these weights and items."""
+        if self.entrant.checkpoint or not self.trained:
+            return (
+                self.out
+                / folder_name(self.model.blueprint.name, f"{self._checksum}  {test.data.fingerprint}")
+                / SCORES_FILE
+            )
+        if test.folder.samefile(self.entrant.request.data):
+            return self.trained.folder / SCORES_FILE
+        return self.trained.folder / f"scores-{folder_name('', test.data.fingerprint).strip('-')}.csv"
+
+    def described(self, test: TestSet) -> Run:
+        """The record's account of the model. Its command still lacks the options of scoring."""
+        entrant, request, encoder = self.entrant, self.entrant.request, models.lip_encoder_of(self.model)
+        asked = {key: getattr(request, key) for key in ("budget", "lip_encoder", "init")} | {
+            "scenes": list(test.scenes)
+        }
+        sets = {self.training_set.folder: self.training_set.command, test.folder: test.data.command}
+        is_public = models.is_released(entrant.checkpoint or "") or str(entrant.checkpoint).startswith("hf://")
+        fields = {
+            "model": self.model.blueprint.name,
+            "name": entrant.name,
+            "grid": entrant.grid,
+            "options": {**request.overrides, **{key: value for key, value in asked.items() if value}},
+            "settings": {"model": self.model.blueprint.settings},
+            "lip_encoder": encoder and encoder.name,
+            "checkpoint": entrant.checkpoint if is_public else None,
+            "checkpoint_sha256": self._checksum,
+            "trained_on_name": self.training_set.name or (self.trained and self.trained.progress.data_name) or None,
+            "code": self._code,
+            "command": shlex.join(self._command(test)),
+            "data_commands": {
+                folder.name: f"{command} --out {shlex.quote(folder.name)}"
+                for folder, command in sets.items()
+                if folder and command
+            },
+        } | self._training()
+        for key in ("grid", "options", "settings"):
+            fields[key] = without_folders(fields[key])
+        return Run.model_validate(fields)
+
+    def cost(self, device: torch.device) -> dict[str, Any] | None:
+        """Size, speed and measured look-ahead. They do not depend on the test set, so they are measured once."""
+        if not hasattr(self, "_cost"):
+            try:
+                self._cost = profile(self.model, device=str(device), quick=True).model_dump()
+            except Exception as error:  # a user's model may raise anything, and its scores still stand
+                if is_out_of_memory(error):
+                    raise
+                console.print(f"{self.model.blueprint.name} has no cost figures, and is not ranked as causal: {error}")
+                self._cost = None
+        return self._cost
+
+    @cached_property
+    def _checksum(self) -> str:
+        return models.checksum(self.model)
+
+    @cached_property
+    def _code(self) -> dict[str, str]:
+        ours = code_digests(Separator, within=("benchmark", "extraction"))
+        separating = {name: digest for name, digest in ours.items() if name.endswith(_SHAPES_ESTIMATES)}
+        training = self.trained.identity.code if self.trained and not self.entrant.checkpoint else {}
+        return dict(sorted({**training, **models.code_digests(self.model), **separating}.items()))
+
+    def _command(self, test: TestSet) -> list[str]:
+        entrant, request = self.entrant, self.entrant.request
+        if self.trained and not entrant.checkpoint:
+            tested = ["--test", test.folder.name] if test.folder != request.data else []
+            return ["realssa", "bench", *self.trained.options, "--data", request.data.name, *tested]
+        words = ["--model", without_folders(request.model)] if request.model else []
+        words += ["--checkpoint", without_folders(entrant.checkpoint)] if entrant.checkpoint else []
+        words += ["--lip-encoder", request.lip_encoder] if request.lip_encoder else []
+        words += [
+            f"--set={key}={tomlkit.item(each).as_string()}" for key, each in without_folders(request.overrides).items()
+        ]
+        return ["realssa", "bench", *words, "--data", test.folder.name, *(f"--scene={each}" for each in test.scenes)]
+
+    def _training(self) -> dict[str, Any]:
+        if self.trained is None:
+            return {}
+        identity, progress = self.trained.identity, self.trained.progress
+        but_for_the_seed = [
+            identity.model_dump(exclude={"seed"}),
+            self._code,
+            progress.finished,
+            bool(self.entrant.checkpoint),
+        ]
+        return {
+            "series": series_of(*but_for_the_seed),
+            "seed": identity.seed,
+            "budget": identity.budget if progress.finished else f"{identity.budget}, unfinished",
+            "trained_s": round(progress.seconds, 1),
+            "steps": progress.steps,
+            "still_improving": progress.still_falling,
+            "trained_on": identity.data,
+            "device": progress.device,
+            "hardware": progress.hardware or None,
+            "speedups": progress.speedups,
+            "settings": {
+                "model": identity.settings,
+                "training": identity.recipe,
+                "exact_budget": str(self.trained.exact_budget),
+                "selected_step": progress.best_step or progress.steps,
+                "threads": progress.threads,
+                "cpu_s": round(progress.cpu_seconds, 1),
+            },
+        }
