@@ -57,20 +57,16 @@ def main() -> None:
 
     print(f"{len(clips)} clips, {options.asr}, {device}, {torch.get_num_threads()} threads")
     seconds = []
-    for name, side in {
-        "plain float32": plain,
-        "realssa": lambda each: whisper.transcribe(each, folder, device),
-    }.items():
+    sides = {"plain float32": plain, "realssa": lambda signals: whisper.transcribe(signals, folder, device)}
+    for name, side in sides.items():
         side(clips[:1])
         started = time.perf_counter()
         heard = side(clips)
         seconds.append(time.perf_counter() - started)
-        errors, words = np.sum(
-            [wer.word_errors(*pair, options.asr) for pair in zip(texts.values(), heard, strict=True)], 0
-        )
-        print(
-            f"{name:14} {seconds[-1]:6.1f} s  {seconds[0] / seconds[-1]:.1f}×  WER {errors / words:.2%} of {words} words"
-        )
+        counts = [wer.word_errors(*pair, options.asr) for pair in zip(texts.values(), heard, strict=True)]
+        errors, words = np.sum(counts, axis=0)
+        speed = f"{seconds[-1]:6.1f} s  {seconds[0] / seconds[-1]:.1f}×"
+        print(f"{name:14} {speed}  WER {errors / words:.2%} of {words} words")
 
 
 if __name__ == "__main__":

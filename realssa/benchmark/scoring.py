@@ -208,12 +208,12 @@ def score_dataset(dataset: "Dataset", separate: Separate, selection: Selection, 
 
 
 def model_level(dataset: "Dataset", separate: Separate) -> Level:
-    """A gain for each item; or where targets may be absent, and that would undo silence, one gain for the model."""
-    return fitted_level(dataset, separate) if _absent(dataset).any() else "mixture"
+    """A gain for each item; or where targets may be absent, and that would undo silence, one gain for the model.
 
-
-def fitted_level(dataset: "Dataset", separate: Separate) -> float:
-    """The model's usual gain to the mixture, over `LEVEL_ITEMS` items whose target talks, spread over the set."""
+    It is fitted on `LEVEL_ITEMS` items whose target talks, spread over the set.
+    """
+    if not _absent(dataset).any():
+        return "mixture"
     present = np.flatnonzero(~_absent(dataset) & (dataset.table["samples"].to_numpy() <= LONGEST_SAMPLES))
     gains = []
     for index in present[:: max(1, len(present) // LEVEL_ITEMS)][:LEVEL_ITEMS].tolist():

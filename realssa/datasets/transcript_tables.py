@@ -21,7 +21,7 @@ TEXT_HEADINGS = ("text", "transcript", "transcription", "sentence")
 """The first of each is used wherever it is there. Of the others, only one may be."""
 
 _SEPARATORS = "\t|,;"
-_CONTROL_CODES = r"\x1b\[[\d;]*m|[\x00-\x1f]"
+_COLOUR_CODES, _CONTROL_CODES = r"\x1b\[[\d;]*m", r"[\x00-\x1f]"
 _WORD = re.compile(r"\W*(?:[^\W\d_]+(?:['’-][^\W\d_]+)*|(?P<number>\d[\d.,:]*)(?:st|nd|rd|th|s)?)\W*")
 
 Transcripts = Iterator[tuple[str, str]]
@@ -48,7 +48,7 @@ def _in_folder(folder: Path, names: Names) -> Transcripts:
         if not file.lower().endswith(".txt"):
             continue
         if each := names.find(file.rpartition(".")[0]):
-            text = read_text(folder / file, LARGEST_MB)
+            text = _content(folder / file)
             yield each, labelled[1] if (labelled := re.match(r"(?s)Text:(.*?)(\nConf:|\n\n|$)", text)) else text
         else:
             yield from _in_file(folder / file, names)
@@ -58,7 +58,7 @@ def _in_file(path: Path, names: Names) -> Transcripts:
     """The file's form is that of its header, or of its first line about an item if that comes earlier."""
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".docx", ".rtf"):
         raise RealssaError(f"{path} is not plain text. Save it as CSV or as text.")
-    content = read_text(path, LARGEST_MB, "Keep only these items' lines")
+    content = _content(path)
     if path.suffix.lower() in (".json", ".jsonl"):
         return _in_json(path, content, names)
     lines = content.split("\n")
@@ -76,6 +76,10 @@ def _in_file(path: Path, names: Names) -> Transcripts:
         if len(words := line.casefold().split()) > 2 and words[0] == "id" and "text" in words:
             raise RealssaError(f"{path} has spaces between its {len(words)} columns. Separate them by tabs or commas.")
     return iter(())
+
+
+def _content(path: Path) -> str:
+    return re.sub(_COLOUR_CODES, "", read_text(path, LARGEST_MB, "Keep only these items' lines"))
 
 
 def _in_lines(path: Path, lines: list[str], names: Names) -> Transcripts:

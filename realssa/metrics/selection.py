@@ -23,7 +23,7 @@ CONDITIONS = (
 """Columns of a table of scores that describe the item."""
 
 _TAKEN = {*METRICS, *FAMILIES, *CONDITIONS, "id", "wer_errors", "wer_words", "hypothesis", "silent_s", "failure"}
-_TAKEN |= {"notes", "recording", "seen_clip", "seen_speaker"}
+_TAKEN |= {"notes", "all", "recording", "seen_clip", "seen_speaker"}
 _MISSING = {
     "reference": "clean references",
     "mixture": "the mixtures (--mixtures)",
