@@ -207,12 +207,12 @@ def score_dataset(dataset: "Dataset", separate: Separate, selection: Selection, 
     return scorer.finish(separate)
 
 
-def model_level(dataset: "Dataset", separate: Separate) -> Level:
+def model_level(dataset: "Dataset", separate: Separate, always: bool = False) -> Level:
     """A gain for each item; or where targets may be absent, and that would undo silence, one gain for the model.
 
-    It is fitted on `LEVEL_ITEMS` items whose target talks, spread over the set.
+    It is fitted on `LEVEL_ITEMS` items whose target talks, spread over the set. `always` fits it on any set.
     """
-    if not _absent(dataset).any():
+    if not (always or _absent(dataset).any()):
         return "mixture"
     present = np.flatnonzero(~_absent(dataset) & (dataset.table["samples"].to_numpy() <= LONGEST_SAMPLES))
     gains = []
