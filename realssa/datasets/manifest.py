@@ -137,7 +137,7 @@ def rows(
 def write_manifest(path: Path, header: Header, parts: Iterable[pa.Table]) -> None:
     """Each part becomes a row group, so neither writing nor reading needs all recipes in memory."""
     schema = _SCHEMA.with_metadata({"realssa": header.model_dump_json()})
-    with pq.ParquetWriter(path, schema, compression="zstd", write_statistics=False) as writer:
+    with pq.ParquetWriter(path, schema, compression="zstd", use_dictionary=False, write_statistics=False) as writer:
         for part in parts:
             writer.write_table(part)
 

@@ -132,11 +132,11 @@ class Folder:
 
     def _rows(self, shard: str) -> pa.Table:
         with pa.OSFile(str(self._rows_file(shard))) as file:
-            return pa.ipc.open_stream(file).read_all()
+            return pa.ipc.open_stream(file, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
 
     def _record(self, shard: str, rows: pa.Table) -> None:
         def write(path: Path) -> None:
-            options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+            options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
             with path.open("wb") as file, pa.ipc.new_stream(file, rows.schema, options=options) as stream:
                 stream.write_table(rows)
 

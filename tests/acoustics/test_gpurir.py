@@ -7,6 +7,7 @@ import scipy.signal
 
 import realssa
 from realssa.acoustics import gpurir, impulse_responses
+from realssa.generation import GenerationRequest, generate
 
 STAND_IN = Path(__file__).parent / "stand_in"
 
@@ -34,11 +35,18 @@ def test_it_agrees_with_the_native_engine(stand_in, room, rt60, far):
         assert relative_error(theirs[source], native[source]) < 0.03
 
 
-def test_a_whole_job_agrees_with_the_native_one(stand_in, cli, tmp_path):
+@pytest.mark.parametrize("speed", [0, 1])
+def test_a_whole_job_agrees_with_the_native_one(stand_in, tmp_path, speed):
+    options = {"count": 1, "scenes": ["street"], "overrides": {"target.speed_m_per_s": speed}}
     for engine in ("native", "gpurir"):
-        cli("generate", "--scene", "street", "--count", 2, "--engine", engine, "--jobs", 1, "--out", tmp_path / engine)
+        generate(GenerationRequest(tmp_path / engine, engine=engine, **options))
     native, theirs = (realssa.load(tmp_path / engine)[0].mixture for engine in ("native", "gpurir"))
     assert 0 < relative_error(theirs, native) < 0.02
+
+
+def test_it_is_refused_where_it_would_do_nothing(stand_in, tmp_path):
+    with pytest.raises(realssa.RealssaError, match="Leave out --engine"):
+        generate(GenerationRequest(tmp_path, count=1, scenes=["2mix"], engine="gpurir"))
 
 
 @pytest.mark.parametrize("fault", ["cuda", "import"])

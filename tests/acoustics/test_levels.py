@@ -5,7 +5,7 @@ import scipy.signal
 from hypothesis import given
 from hypothesis import strategies as st
 
-from realssa.acoustics.convolution import babble, convolve
+from realssa.acoustics.convolution import babble, convolve, period
 from realssa.acoustics.loudness import Meter
 
 PEER = pyloudnorm.Meter(16_000)
@@ -32,19 +32,22 @@ def test_a_full_scale_tone_reads_as_the_standard_says_however_short():
     assert Meter(tone[:800]).lufs() == pytest.approx(-3.01, abs=0.1)
 
 
-@given(st.integers(1, 6), st.integers(1, 4), st.integers(1, 900), st.integers(1, 2000))
-def test_convolution_equals_the_direct_sum(sources, mics, samples, taps):
+@given(st.integers(1, 3), st.integers(1, 3), *[st.integers(1, 20_000)] * 3, st.integers(0, 40_000))
+def test_any_stretch_of_a_convolution_equals_scipys(sources, mics, length, taps, samples, first):
     rng = np.random.default_rng(samples)
-    dry, responses = rng.standard_normal((sources, samples), "f"), rng.standard_normal((sources, mics, taps), "f")
-    exact = [[np.convolve(x, h)[:samples] for h in hs] for x, hs in zip(dry, responses, strict=True)]
-    assert np.allclose(convolve(list(dry), responses, samples), exact, atol=1e-3)
+    dry, responses = rng.standard_normal((sources, length), "f"), rng.standard_normal((sources, mics, taps), "f")
+    exact = np.pad(
+        scipy.signal.fftconvolve(dry[:, None].astype(float), responses, axes=2), [(0, 0), (0, 0), (0, 60_000)]
+    )
+    assert np.allclose(convolve(list(dry), responses, samples, first), exact[..., first : first + samples], atol=1e-3)
 
 
-@pytest.mark.parametrize("taps", [4000, 40_000])
+@pytest.mark.parametrize("taps", [300, 4000, 40_000])
 def test_babble_is_built_up_from_the_start_and_at_its_level(taps):
     rng = np.random.default_rng(0)
-    dry, response = rng.standard_normal(32_000, "f"), rng.standard_normal((1, 1, taps), "f")
-    heard = babble([dry], response, [-45])[0]
-    steady = scipy.signal.fftconvolve(np.tile(dry, 3), response[0, 0])[64_000:96_000]
-    assert np.corrcoef(heard, steady)[0, 1] > 0.9999
-    assert PEER.integrated_loudness(heard) == pytest.approx(-45, abs=0.1)
+    responses = rng.standard_normal((1, 2, taps), "f")
+    dry = scipy.signal.lfilter([1], [1, -0.8], rng.standard_normal(period(responses, 32_000))).astype("f")
+    heard = babble([dry], responses, [-45])
+    steady = scipy.signal.fftconvolve(np.tile(dry, 3)[None], responses[0], axes=1)[:, 2 * len(dry) : 3 * len(dry)]
+    assert np.corrcoef(heard.ravel(), steady.ravel())[0, 1] > 0.9999
+    assert PEER.integrated_loudness(heard[0]) == pytest.approx(-45, abs=0.1)

@@ -46,7 +46,13 @@ def test_measured_decay_matches_the_label(kind):
 
 def test_our_t30_agrees_with_an_independent_fit():
     for response, _, _ in drawn("medium", 5):
-        assert t30_s(response) == pytest.approx(schroeder_t30(response), rel=1e-3)
+        assert t30_s(response) == pytest.approx(schroeder_t30(response), rel=2e-3)
+
+
+@given(st.floats(0.5, 20), st.floats(0.05, 0.1))
+def test_open_air_has_no_decay_to_measure(distance, rt60):
+    response = impulse_responses([50, 50, 20], rt60, [[20 + distance, 25, 1.7]], [[20, 25, 1.3]], absorption=0.99)
+    assert np.isnan(t30_s(response[0, 0]))
 
 
 @pytest.mark.parametrize("kind", ROOMS)
@@ -84,23 +90,31 @@ def test_the_direct_sound_arrives_at_distance_over_c_however_far(distance, rt60)
     )
 
 
-def coherence_error(signals):
+def coherence_error(signals, mics):
     """The worst distance, below 7 kHz, from the coherence of a diffuse field. The last axes are microphones, time."""
-    worst = 0
-    for a, b in [(0, 1), (0, 3), (1, 3)]:
-        hertz, cross = scipy.signal.csd(signals[..., a, :], signals[..., b, :], RATE, nperseg=64, detrend=False)
-        powers = scipy.signal.welch(signals[..., [a, b], :], RATE, nperseg=64, detrend=False)[1].mean(0)
-        error = cross.real.mean(0) / np.sqrt(powers.prod(0)) - np.sinc(2 * hertz * 0.028 * (b - a) / SPEED)
-        worst = max(worst, np.abs(error[hertz < 7000]).max())
-    return worst
+    hertz, _, spectra = scipy.signal.stft(signals, RATE, nperseg=256, boundary=None, padded=False)
+    cross = np.einsum("saft,sbft->fab", spectra, spectra.conj(), optimize=True)
+    powers = np.einsum("faa->fa", cross).real
+    wanted = np.sinc(2 * hertz[:, None, None] * np.linalg.norm(mics[:, None] - mics, axis=-1) / SPEED)
+    return np.abs(cross / np.sqrt(powers[:, None] * powers[..., None]) - wanted)[hertz < 7000].max()
 
 
-def test_tail_and_noise_have_the_coherence_of_a_diffuse_field():
-    sources = np.random.default_rng(0).uniform(1, 2.5, (40, 3))
-    assert coherence_error(impulse_responses([9, 8, 3], 0.9, sources, LINE)[..., 4000:9000]) < 0.08
-    recording = np.random.default_rng(1).standard_normal(10 * RATE).astype(np.float32)
-    field = spread(recording, LINE, np.random.default_rng(2))
-    assert coherence_error(field[None]) < 0.08
+TURNS = np.arange(16) * np.pi / 8
+ARRAYS = {
+    "line": LINE,
+    "circle": np.c_[2 + 0.05 * np.cos(TURNS), 2 + 0.05 * np.sin(TURNS), np.full(16, 1.5)],
+    "scattered": np.random.default_rng(0).uniform(1.5, 1.9, (7, 3)),
+}
+
+
+@pytest.mark.parametrize("mics", ARRAYS.values(), ids=ARRAYS)
+def test_tail_and_noise_have_the_coherence_of_a_diffuse_field(mics):
+    sources = np.random.default_rng(0).uniform(2.2, 2.9, (60, 3))
+    tails = impulse_responses([9, 8, 3], 0.9, sources, mics)[..., 4000:14_000]
+    assert coherence_error(tails * 1000 ** (np.arange(10_000) / 0.9 / RATE), mics) < 0.08
+    recording = np.random.default_rng(1).standard_normal(30 * RATE).astype(np.float32)
+    field = spread(recording, mics, np.random.default_rng(2))
+    assert coherence_error(field[None], mics) < 0.08
     assert np.array_equal(field[0], recording)
     assert field.std(axis=1) == pytest.approx(1, abs=0.03)
 

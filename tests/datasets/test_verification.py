@@ -7,17 +7,14 @@ import pyarrow.parquet as pq
 import pytest
 
 import realssa
-from realssa.acoustics.loudness import Meter
-from realssa.datasets import manifest
+from realssa.corpora import Store
 from realssa.datasets.verification import verify
-from realssa.generation import Request, generate
-from realssa.generation.preparing import prepare
-from realssa.simulation.renderer import Outcome
+from realssa.generation import GenerationRequest, generate
 
 
 @pytest.fixture(scope="module")
 def sound_set(tmp_path_factory):
-    generate(Request(folder := tmp_path_factory.mktemp("sound"), count=5))
+    generate(GenerationRequest(folder := tmp_path_factory.mktemp("sound"), count=5))
     return folder
 
 
@@ -34,6 +31,10 @@ def rewrite(folder, change):
     card = json.loads((folder / "card.json").read_text())
     card["files"]["manifest.parquet"] = path.stat().st_size
     (folder / "card.json").write_text(json.dumps(card))
+
+
+def track(row, name):
+    return next(each for each in row["recipe"]["tracks"] if each["name"] == name)
 
 
 def test_the_command_passes_a_sound_set_and_names_a_flipped_bit(cli, copy):
@@ -57,9 +58,15 @@ def test_the_command_passes_a_sound_set_and_names_a_flipped_bit(cli, copy):
         (lambda rows: rows[0].update(rt60_s=5.0), "column rt60_s differs"),
         (lambda rows: rows[1]["recipe"].update(seed=1), "do not sum"),
         (lambda rows: rows[1]["recipe"].update(seed=1), "fingerprint"),
-        (lambda rows: rows[-1]["recipe"].update(noise=rows[0]["recipe"]["noise"]), "leak: the file"),
-        (lambda rows: rows[-1]["recipe"].update(far=rows[1]["recipe"]["far"]), "leak: the speaker"),
-        (lambda rows: rows[1]["recipe"]["far"].append(rows[1]["recipe"]["far"][0]), "talks twice"),
+        (lambda rows: track(rows[-1], "noise0").update(track(rows[0], "noise0")), "leak: the file"),
+        (lambda rows: track(rows[-1], "far0").update(clip=track(rows[1], "far0")["clip"]), "leak: the speaker"),
+        (lambda rows: track(rows[1], "far1").update(clip=track(rows[1], "far0")["clip"]), "talks twice"),
+        (lambda rows: rows[0].update(target_track=rows[1]["target_track"]), "the mouth is another's"),
+        (lambda rows: rows[0].update(occlusion=0.5), "column occlusion differs"),
+        (lambda rows: track(rows[0], "target").update(absent=True), "absent, but its stem is not silent"),
+        (lambda rows: track(rows[0], "target").update(absent=True), "the face does not rest"),
+        (lambda rows: track(rows[0], "near0").update(at=25_600), "near0 is heard outside its span"),
+        (lambda rows: track(rows[0], "target").update(end_m=[2, 2, 1.5], speed_m_per_s=1), "or the path"),
     ],
 )
 def test_it_finds_what_is_wrong(copy, change, problem):
@@ -67,7 +74,31 @@ def test_it_finds_what_is_wrong(copy, change, problem):
     assert any(problem in found for found in verify(copy).problems)
 
 
-@pytest.mark.parametrize(("card", "cause"), [('{"format_version": 2}', "Upgrade realssa"), ("{", "damaged")])
+@pytest.mark.parametrize(
+    ("spoil", "problem"),
+    [
+        (np.zeros_like, "black frames"),
+        (lambda frames: frames * (np.arange(len(frames)) != 30)[:, None, None], "is not the corpus's"),
+        (lambda frames: np.roll(frames, 10, axis=0), "is not the corpus's"),
+    ],
+)
+def test_it_finds_black_or_wrong_mouths_that_were_stored_with_sound_checksums(tmp_path, monkeypatch, spoil, problem):
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "mouth", lambda store, clip, mouth=Store.mouth: spoil(mouth(store, clip)))
+        generate(GenerationRequest(tmp_path, count=1, scenes=["2mix"]))
+    assert [problem in found for found in verify(tmp_path).problems] == [True, True]
+
+
+def test_it_finds_an_index_that_points_to_another_clips_mouth(copy):
+    index = pq.read_table(path := copy / "mouths" / "index.parquet")
+    pq.write_table(index.set_column(0, "block", index["block"][::-1]), path)
+    card = json.loads((copy / "card.json").read_text())
+    card["files"]["mouths/index.parquet"] = path.stat().st_size
+    (copy / "card.json").write_text(json.dumps(card))
+    assert any("another clip's" in found for found in verify(copy).problems)
+
+
+@pytest.mark.parametrize(("card", "cause"), [('{"format_version": 3}', "Upgrade realssa"), ("{", "damaged")])
 def test_a_later_or_damaged_card_is_refused(copy, card, cause):
     (copy / "card.json").write_text(card)
     with pytest.raises(realssa.RealssaError, match=cause):
@@ -90,17 +121,3 @@ def test_rows_are_read_at_random_with_only_a_few_shards_in_memory(demo_set, tmp_
         for index in np.random.default_rng(0).permutation(len(rows)):
             example, row = data[index], rows.iloc[index]
             assert (example.id, example.recipe.seed, len(example.near)) == (row.id, row.recipe["seed"], row.n_near)
-
-
-def test_a_block_that_rounding_moves_across_a_loudness_gate_is_no_problem(tmp_path):
-    prepared = prepare(Request(tmp_path, count=20_000, seed=41))
-    recipes = [prepared.planner.samplers["train"].recipe(index) for index in (5512, 16804)]
-    header = manifest.Header(fingerprint="", origin=prepared.origin, left_out={})
-    rows = manifest.rows(recipes, [Outcome(0, 0, 0, [], 0, [], [])] * 2, "", [[], []])
-    manifest.write_manifest(tmp_path / "two.parquet", header, [rows])
-    generate(Request(tmp_path / "set", manifest=tmp_path / "two.parquet"))
-    data = realssa.load(tmp_path / "set")
-    for example, stated in zip(data, data.table.near_sir_db, strict=True):
-        plain = [Meter(example.target).lufs() - Meter(talker).lufs() for talker in example.near]
-        assert np.abs(plain - stated).max() > 0.1
-    assert not verify(tmp_path / "set").problems

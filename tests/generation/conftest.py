@@ -1,6 +1,17 @@
 import numpy as np
+import pyloudnorm
 import pytest
 import soundfile
+
+import realssa
+from realssa.generation import GenerationRequest, generate
+
+lufs = pyloudnorm.Meter(16_000).integrated_loudness
+
+
+def made(folder, **request):
+    generate(GenerationRequest(folder / "set", **{"count": 4, "split_by": "none"} | request))
+    return realssa.load(folder / "set")
 
 
 def voice(seed, seconds):

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyloudnorm
 import pytest
 import scipy.signal
 import soundfile
@@ -15,10 +14,9 @@ import realssa
 from realssa.corpora import open_corpus
 from realssa.datasets.card import read_card
 from realssa.datasets.verification import verify
-from realssa.generation import Request, generate
-from tests.generation.conftest import save, voice
+from realssa.generation import GenerationRequest, generate
+from tests.generation.conftest import lufs, made, save, voice
 
-lufs = pyloudnorm.Meter(16_000).integrated_loudness
 STEP = 1 / 32768
 
 
@@ -26,13 +24,12 @@ STEP = 1 / 32768
 def real_set(shared, tmp_path_factory):
     folder, data = tmp_path_factory.mktemp("real") / "set", shared / "data"
     corpora = {"target": "grid", "speech": "LibriSpeech", "noise": "noise", "events": "events"}
-    generate(Request(folder, count=28, stems="all", corpora={role: str(data / name) for role, name in corpora.items()}))
+    generate(
+        GenerationRequest(
+            folder, count=28, stems="all", corpora={role: str(data / name) for role, name in corpora.items()}
+        )
+    )
     return folder
-
-
-def made(folder, **request):
-    generate(Request(folder / "set", **{"count": 4, "split_by": "none"} | request))
-    return realssa.load(folder / "set")
 
 
 def test_pyloudnorm_finds_the_manifests_levels_in_real_recordings(real_set):
@@ -92,6 +89,22 @@ def test_four_microphones_put_their_axis_before_time_and_begin_with_the_single_o
         assert np.corrcoef(one.mixture, four.mixture[0])[0, 1] > 0.99999
         assert 0.3 < np.corrcoef(four.mixture[0], four.mixture[3])[0, 1] < 0.999
     assert not verify(tmp_path / "4" / "set").problems
+
+
+def test_more_microphones_than_flac_holds_are_stored_whole(tmp_path):
+    array = np.random.default_rng(0).uniform(-0.1, 0.1, (16, 3)).tolist()
+    (example,) = made(tmp_path, count=1, scenes=["street"], overrides={"room.mics_m": array, "far.count": 0})
+    flights = np.linalg.norm(np.subtract(example.recipe.mics_m, example.recipe.target.position_m), axis=1) / 343 * 16e3
+    lags = [scipy.signal.correlate(row, example.target[0]).argmax() - len(row) + 1 for row in example.target]
+    assert lags == pytest.approx(flights - flights[0], abs=0.6)
+    assert not verify(tmp_path / "set").problems
+
+
+def test_only_a_decay_that_can_be_measured_is_stored(demo_set):
+    table = realssa.load(demo_set).table
+    indoors = table[table.scene != "outdoor"]
+    assert table[table.scene == "outdoor"].rt60_measured_s.isna().all()
+    assert (indoors.rt60_measured_s / indoors.rt60_s).between(0.8, 1.2).all()
 
 
 def test_a_direct_reference_is_the_delayed_clip_in_the_same_mixture(tmp_path):
@@ -170,6 +183,29 @@ def test_fresh_mixtures_are_new_and_stay_inside_the_split(demo_set):
     assert all(set(example.recipe.clips()) <= known for example in fresh)
     assert not {example.recipe.seed for example in fresh} & {e.recipe.seed for e in [*train, *train.fresh(2, 40)]}
     assert lufs(fresh[3].target) < -22.9 and len(fresh[3].mouth) * 640 == len(fresh[3].mixture)
+
+
+def test_fresh_mixtures_of_a_part_keep_to_its_scene_and_clips(demo_set):
+    part = realssa.load(demo_set, "train").of_scenes(["meeting"])
+    known = {clip for example in part for clip in example.recipe.clips()}
+    assert all(e.recipe.scene == "small_meeting" and set(e.recipe.clips()) <= known for e in part.fresh(0, 20))
+
+
+def test_a_fresh_crop_is_that_stretch_of_the_whole_mixture_at_nearly_its_levels(real_set):
+    errors_db = []
+    for example in realssa.load(real_set, "train").fresh(0, 24):
+        mixture, target, near, far, noise, events = (
+            example.cropped(stem, 20, 40) for stem in ("mixture", "target", "near", "far", "noise", "events")
+        )
+        assert np.allclose(mixture, target + near.sum(0) + far + noise + events, atol=1e-6) and len(mixture) == 25_600
+        gains_db = []
+        for crop, whole in zip([target, *near, noise], [example.target, *example.near, example.noise], strict=True):
+            assert np.corrcoef(crop, whole[12_800:38_400])[0, 1] > 0.9999
+            gains_db.append(20 * np.log10(crop.std() / whole[12_800:38_400].std()))
+        errors_db += [gain - gains_db[0] for gain in gains_db[1:]]
+        assert len(example.voice) == len(example.mixture)
+    print(np.mean(errors_db), np.std(errors_db), np.abs(errors_db).max())
+    assert abs(np.mean(errors_db)) < 0.5 and np.std(errors_db) < 1
 
 
 def test_a_varied_set_changes_one_thing(demo_set):

@@ -1,9 +1,9 @@
 """The job: the same bytes however it is run, resuming, and refusals."""
 
-import collections
 import errno
 import hashlib
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -20,12 +20,12 @@ import realssa
 from realssa import RealssaError
 from realssa.datasets import writing
 from realssa.datasets.card import read_card
-from realssa.datasets.manifest import fingerprint, recipe_hash
-from realssa.generation import Request, generate
+from realssa.generation import GenerationRequest, generate
 from realssa.generation.preparing import prepare
+from realssa.simulation.protocols import builtin_protocols, read_protocol
+from realssa.simulation.splits import split_counts
 from realssa.storage.atomic import sole_writer
 from tests.cluster import dask_cluster, wait_for
-from tests.conftest import ROOT
 from tests.generation.conftest import save, voice
 
 COMMAND = [sys.executable, "-m", "realssa", "generate", "--count", "80"]
@@ -37,7 +37,7 @@ def contents(folder):
 
 
 def small(out, corpora, **options):
-    return generate(Request(out, **{"count": 6, "scenes": ["meeting"], "corpora": corpora} | options))
+    return generate(GenerationRequest(out, **{"count": 6, "scenes": ["meeting"], "corpora": corpora} | options))
 
 
 def test_workers_and_hash_seed_change_no_byte_and_torch_is_never_imported(cli, demo_set, tmp_path):
@@ -72,15 +72,15 @@ def test_a_killed_run_never_loads_and_resumes_with_its_finished_shards(demo_set,
     with pytest.raises(RealssaError, match="unfinished"):
         realssa.load(out)
     with pytest.raises(RealssaError, match="different data set"):
-        generate(Request(out, count=80, seed=1))
+        generate(GenerationRequest(out, count=80, seed=1))
     first = (out / "train" / "train-000000.tar").stat()
-    generate(Request(out, count=80))
+    generate(GenerationRequest(out, count=80))
     assert contents(out) == contents(demo_set)
     assert (out / "train" / "train-000000.tar").stat().st_mtime_ns == first.st_mtime_ns
 
 
 def test_parts_in_any_order_equal_the_whole(demo_set, tmp_path):
-    cards = [generate(Request(tmp_path, count=80, shard=(part, 3))) for part in (3, 1, 1, 2)]
+    cards = [generate(GenerationRequest(tmp_path, count=80, shard=(part, 3))) for part in (3, 1, 1, 2)]
     assert [card is not None for card in cards] == [False, False, False, True]
     assert contents(tmp_path) == contents(demo_set)
 
@@ -110,9 +110,9 @@ def test_a_full_disk_loses_nothing_and_a_damaged_set_is_repaired(demo_set, tmp_p
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(writing, "encode_flac", full)
-        generate(Request(out, count=80))
-    generate(Request(out, count=80))
+        patch.setattr(writing, "encode_audio", full)
+        generate(GenerationRequest(out, count=80))
+    generate(GenerationRequest(out, count=80))
     assert contents(out) == contents(demo_set)
 
 
@@ -120,20 +120,20 @@ def test_nothing_else_is_overwritten(demo_set, tmp_path):
     before = contents(demo_set)
     for change in ({"seed": 1}, {"stems": "all"}, {"overrides": {"near.count": 1}}):
         with pytest.raises(RealssaError, match="different data set"):
-            generate(Request(demo_set, count=80, **change))
+            generate(GenerationRequest(demo_set, count=80, **change))
     assert contents(demo_set) == before
     (tmp_path / "thesis.tex").write_text("mine")
     with pytest.raises(RealssaError, match="not empty"):
-        generate(Request(tmp_path, count=3))
+        generate(GenerationRequest(tmp_path, count=3))
     with (
         sole_writer(tmp_path / "busy" / ".unfinished" / "part-1-of-1"),
         pytest.raises(RealssaError, match="Another run"),
     ):
-        generate(Request(tmp_path / "busy", count=3))
+        generate(GenerationRequest(tmp_path / "busy", count=3))
 
 
 def test_hours_are_met_within_one_clip_per_split(tmp_path):
-    generate(Request(tmp_path, hours=0.05, scenes=["2mix", "meeting"], stems="none"))
+    generate(GenerationRequest(tmp_path, hours=0.05, scenes=["2mix", "meeting"], stems="none"))
     table = realssa.load(tmp_path).table
     for split, share in {"train": 0.8464, "val": 0.0767, "test": 0.0770}.items():
         assert table[table.split == split].samples.sum() / 16_000 == pytest.approx(
@@ -141,30 +141,49 @@ def test_hours_are_met_within_one_clip_per_split(tmp_path):
         )
 
 
-def test_the_published_demo_manifest_is_what_the_command_gives_and_rebuilds(tmp_path):
-    published = pq.read_table(ROOT / "manifests" / "demo.parquet")
-    pq.write_table(published.take([0, 1, len(published) - 1]), tmp_path / "some.parquet")
-    card = generate(Request(tmp_path / "some", manifest=tmp_path / "some.parquet"))
-    rebuilt = realssa.load(tmp_path / "some").table
-    assert list(rebuilt.drr_db) == pytest.approx(
-        published["drr_db"].take([0, 1, len(published) - 1]).to_pylist(), abs=0.01
-    )
-    assert card.edited == card.fingerprint
+@pytest.mark.parametrize("name", builtin_protocols())
+def test_a_trial_of_a_protocol_has_its_recipes_but_not_its_name(tmp_path, name, monkeypatch):
+    any_corpora = read_protocol(name)[1].model_copy(update={"layouts": {}})
+    monkeypatch.setattr("realssa.generation.preparing.read_protocol", lambda _: (name, any_corpora))
+    card = generate(GenerationRequest(tmp_path, protocol=name, count=3, stems="none"))
+    whole = prepare(GenerationRequest(tmp_path, protocol=name))
+    assert (card.protocol, realssa.load(tmp_path).protocol, whole.origin.protocol) == (None, None, name)
+    assert realssa.load(tmp_path, "test")[0].recipe == whole.planner.samplers["test"].recipe(0)
 
-    samplers, splits = prepare(Request(tmp_path, count=len(published))).planner.samplers, published["split"].to_pylist()
-    drawn = [samplers[split].recipe(i) for split, count in collections.Counter(splits).items() for i in range(count)]
-    assert fingerprint(map(recipe_hash, drawn)) in (ROOT / "manifests" / "README.md").read_text()
+
+def test_the_papers_protocol_has_the_papers_sizes():
+    assert split_counts(read_protocol("realssa")[1].count) == {"train": 100_826, "val": 9_133, "test": 9_169}
+
+
+def test_a_changed_protocol_cannot_bear_the_name_of_ours(tmp_path):
+    (tmp_path / "wild.toml").write_text(builtin_protocols()["wild"].read_text().replace("seed = 42", "seed = 1"))
+    with pytest.raises(RealssaError, match="another name"):
+        read_protocol(str(tmp_path / "wild.toml"))
+
+
+def test_a_sets_command_makes_it_again(cli, tmp_path):
+    options = {"scenes": ["street"], "overrides": {"near.count": 2}, "split_by": "none", "mics": 2, "seed": 5}
+    card = generate(GenerationRequest(tmp_path / "a", protocol="wild", count=2, **options))
+    assert card.scenes["outdoor"].near.count == (2, 2) and (card.mics, card.seed) == (2, 5)
+    assert card.fingerprint in cli(*shlex.split(realssa.load(tmp_path / "a").command)[1:], "--jobs", 1, cwd=tmp_path)
+
+
+def test_a_corpus_that_is_not_needed_and_a_narrow_test_split_are_mentioned(tmp_path, own_corpora, capsys):
+    card = small(tmp_path / "set", own_corpora, scenes=["2mix_noise"])
+    output = " ".join(capsys.readouterr().err.split())
+    assert "take nothing from the folder named for: speech, events" in output
+    assert "only 1 target clip" in card.remarks[-1] and card.remarks[-1] in output
 
 
 def test_from_rebuilds_the_same_bytes_and_names_a_changed_source(tmp_path, own_corpora):
     small(tmp_path / "a", own_corpora)
     manifest = shutil.copy(tmp_path / "a" / "manifest.parquet", tmp_path / "shared.parquet")
     assert str(tmp_path) not in str(pq.read_table(manifest).to_pylist()) + str(pq.read_schema(manifest).metadata)
-    generate(Request(tmp_path / "b", manifest=manifest, corpora=own_corpora))
+    generate(GenerationRequest(tmp_path / "b", manifest=manifest, corpora=own_corpora))
     assert contents(tmp_path / "a") == contents(tmp_path / "b")
     save(Path(own_corpora["noise"]) / "1.wav", voice(999, 3))
     with pytest.raises(RealssaError, match=r"noise: 1\.wav differs"):
-        generate(Request(tmp_path / "c", manifest=manifest, corpora=own_corpora))
+        generate(GenerationRequest(tmp_path / "c", manifest=manifest, corpora=own_corpora))
 
 
 def test_a_changed_source_is_never_served_from_the_cache(tmp_path, own_corpora):
@@ -210,14 +229,20 @@ def test_a_target_without_a_face_gives_way(tmp_path, own_corpora, shared):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"scenes": ["cafe"]}, "speech corpus has too few usable speakers.*54 in all; found 16"),
+        ({"scenes": ["cafe"]}, "speech corpus has too few usable speakers.*need 18 in the train split; found 6"),
         ({"corpora": {"target": "demo"}}, "No corpus is named for: speech, noise, events"),
         ({"hours": 1}, "exactly one of"),
         ({"count": 10**9}, "10,000,000"),
         ({"count": 9_000_000, "stems": "all", "mics": 4}, "Make room"),
         ({"scenes": ["2mix"], "mics": 4}, "--mics 1"),
+        ({"mics": 17}, "--mics must be 1 to 16"),
+        ({"mics": 16, "overrides": {"mic_spacing_m": 0.1}}, "at least 3.10 to hold the microphones"),
+        ({"mics": 4, "overrides": {"mics_m": [[0, 0], [0.1, 0]]}}, "4 microphones, but the scene small_meeting has 2"),
+        ({"overrides": {"room.mic_spacing_m": 0.05}}, "Add --mics"),
+        ({"overrides": {"near.moving": 0.5}}, "without a speed"),
+        ({"scenes": ["2mix"], "overrides": {"near.distance_m": 2}}, "does nothing"),
         ({"shard": (0, 4)}, "counts from 1"),
-        ({"count": None, "protocol": "hard"}, "leave out --scene"),
+        ({"count": None, "protocol": "hard"}, "leave out --scene, or add --count"),
         ({"count": None, "scenes": (), "protocol": "open"}, "needs grid as its target corpus; found demo"),
     ],
 )
@@ -231,4 +256,4 @@ def test_the_card_reports_what_was_realised(demo_set):
     card, table = read_card(demo_set), realssa.load(demo_set).table
     far_m = np.concatenate(list(table[table.scene == "medium_indoor"].far_distance_m))
     assert card.realised["medium_indoor"]["far_distance_m"] == pytest.approx((far_m.min(), far_m.max()), abs=1e-3)
-    assert card.format_version == 1 and "demo corpus" in card.remarks[0]
+    assert card.format_version == 2 and "demo corpus" in card.remarks[0]

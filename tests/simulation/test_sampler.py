@@ -1,16 +1,19 @@
 import math
 from collections import Counter
-from random import Random
 
 import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist, pdist
 from scipy.stats import chisquare, kstest
 
 from realssa import RealssaError
-from realssa.simulation.pools import Pool
+from realssa.datasets.manifest import fingerprint, recipe_hash
+from realssa.simulation.draws import Draws
+from realssa.simulation.pools import ClipPool
+from realssa.simulation.protocols import read_protocol
 from realssa.simulation.sampler import Sampler
 from realssa.simulation.scene import TargetSettings
 from realssa.simulation.scene_files import load_scenes
@@ -105,6 +108,72 @@ def test_four_microphones_extend_the_single_one_in_a_line():
         assert [math.dist(four.mics_m[0], mic) for mic in four.mics_m] == pytest.approx(0.028 * np.arange(4), abs=1e-5)
 
 
+WILD = read_protocol("wild")[1].settings
+
+
+def test_a_setting_that_is_off_changes_no_recipe_and_no_fingerprint():
+    off = {"near.overlap": 1, "target.absent": 0, "near.speed_m_per_s": 0, "video.dropped": 0, "video.offset_ms": 0}
+    unlikely = {"target.speed_m_per_s": 1, "target.moving": 0, "video.occlusion": 0.5, "video.probability": 0}
+    for overrides in ({}, off, unlikely):  # a change of this value changes the fingerprint of every published protocol
+        assert fingerprint(map(recipe_hash, draw("cafe", 40, overrides=overrides))) == "PINNED"
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "touched"),
+    [
+        ("far.count", 3, {"far"}),
+        ("events.probability", 1, {"events"}),
+        ("noise.probability", 0.5, {"noise"}),
+        ("near.sir_db", 0, {"near"}),
+        ("near.speed_m_per_s", 1, {"near"}),
+        ("target.speed_m_per_s", 1, {"target"}),
+        ("target.absent", 0.5, {"target"}),
+        ("room.rt60_s", 0.6, set()),
+        ("video.dropped", 0.5, set()),
+    ],
+)
+def test_a_setting_changes_only_its_own_decision_and_the_fingerprint(setting, value, touched):
+    usual, other = draw("cafe", 30), draw("cafe", 30, overrides={setting: value})
+    pairs = list(zip(usual, other, strict=True))
+    assert {track.kind for a, b in pairs for track in set(a.tracks) ^ set(b.tracks)} == touched
+    assert all((a.room_m, a.mics_m) == (b.room_m, b.mics_m) for a, b in pairs)
+    assert all((a == b) == (recipe_hash(a) == recipe_hash(b)) for a, b in pairs) and usual != other
+
+
+def test_further_conditions_are_drawn_for_each_item_as_the_protocol_says():
+    recipes = draw("meeting", 1000, overrides=WILD)
+    assert_uniform([r.overlap for r in recipes])
+    assert_uniform([t.speed_m_per_s for r in recipes for t in r.tracks if t.end_m], 0.5, 1.4)
+    assert_uniform([r.video.occlusion for r in recipes if r.video.occlusion], 0.1, 0.5)
+    flags = np.array([(r.target.absent, bool(r.target.end_m), bool(r.near[0].end_m), r.target.at > 0) for r in recipes])
+    faults = np.array([(r.video.dropped > 0, r.video.resolution_px < 96) for r in recipes])
+    assert np.c_[flags, faults].mean(0) == pytest.approx([0.15, 0.3, 0.2, 0.5, 0.25, 0.25], abs=0.05)
+    assert np.abs(np.corrcoef(np.c_[flags, faults].T) - np.eye(6)).max() < 0.12
+    assert {r.video.offset_ms for r in recipes} == set(range(-200, 201, 40))
+    assert all(len({t.name for t in r.tracks}) == len(r.tracks) for r in recipes)
+
+
+@given(st.integers(0, 999), st.integers(2, 16), st.floats(0.02, 0.45), st.floats(0.1, 3))
+def test_any_array_keeps_its_shape_and_walkers_keep_clear_of_it_and_of_the_walls(seed, mics, radius_m, speed):
+    array = np.random.default_rng(seed).uniform(-radius_m, radius_m, (mics, 3))
+    overrides = {"room.mics_m": array.tolist(), "near.speed_m_per_s": speed, "room.mic_height_m": 1.4}
+    for recipe in draw("meeting", 4, overrides=overrides, mics=mics):
+        placed = np.array(recipe.mics_m)
+        assert pdist(placed) == pytest.approx(pdist(array), abs=1e-9)
+        assert (placed > 0).all() and (placed < recipe.room_m).all()
+        for track in recipe.near:
+            path = np.linspace(track.position_m, track.end_m, 200)
+            assert track.speed_m_per_s == speed and math.dist(path[0], path[-1]) <= speed * 4 + 1e-5
+            assert (path[:, :2] > 0.2999).all() and (path[:, :2] < np.subtract(recipe.room_m[:2], 0.2999)).all()
+            assert cdist(path, placed).min() > min(0.2999, 0.899 * cdist(path[:1], placed).min()) > 0.04
+
+
+def test_one_person_under_two_spellings_never_talks_twice():
+    clips = corpora() | {"target": index("Voice", 3), "speech": index("voice", 7)}
+    for recipe in draw("meeting", 60, clips):
+        assert recipe.target.speaker.lower() not in [track.speaker for track in recipe.near]
+
+
 def test_the_standard_mixtures_have_their_gains():
     two = draw("2mix", 800)
     assert {(r.room, r.samples, r.target.start, r.far, r.noise, r.events) for r in two} == {
@@ -122,7 +191,7 @@ def test_a_long_clip_is_cut_between_words_with_its_own_text(gaps_and_lengths):
     for number, (gap, length) in enumerate(gaps_and_lengths):
         words.append({"word": str(number), "start": now + gap, "end": (now := now + gap + length)})
     clips = index("long", 1, 1, (now // 640 + 1) * 640, words=words)
-    for piece in Pool(clips, TargetSettings()).draw_speaker(Random(0)):
+    for piece in ClipPool(clips, TargetSettings()).draw_speaker(Draws(0, "")):
         assert piece.samples <= 120_000 and piece.start % 640 == piece.samples % 640 == 0
         heard = [w for w in words if w["end"] - 320 > piece.start and w["start"] + 320 < piece.start + piece.samples]
         assert piece.text.split() == [word["word"] for word in heard]
@@ -130,5 +199,5 @@ def test_a_long_clip_is_cut_between_words_with_its_own_text(gaps_and_lengths):
 
 
 def test_a_long_clip_without_word_times_has_no_text():
-    pieces = Pool(index("long", 1, 1, 320_000), TargetSettings()).draw_speaker(Random(0))
+    pieces = ClipPool(index("long", 1, 1, 320_000), TargetSettings()).draw_speaker(Draws(0, ""))
     assert [(piece.samples, piece.text) for piece in pieces] == [(166 * 640, "")] * 3

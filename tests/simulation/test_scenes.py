@@ -62,12 +62,30 @@ def test_set_reaches_every_scene():
         ("near.count=1.5", "near.count"),
         ("near.sir=3", "near.sir is not a setting.*sir_db"),
         ("events.probability=40", "events.probability = 40"),
+        ("near.overlap=50", "near.overlap = 50.*between 0 and 1"),
+        ("target.speed_m_per_s=5", "between 0 and 3 metres a second"),
+        ("video.blur=1", "video.blur is not a setting.*occlusion"),
+        ("room.mics_m=[0, 0.05]", r"one \[x, y, z\] in metres for each microphone"),
+        ("room.mics_m=[[0, 0], [50, 0]]", "0.001 to 3 metres apart"),
+        ("room.mics_m=[[0, 0, 0], [0, 0, -2]]", "under the floor"),
         ("near", "KEY=VALUE"),
     ],
 )
 def test_impossible_settings_say_what_is_needed_and_found(setting, cause):
     with pytest.raises(RealssaError, match=cause):
         load_scenes(["cafe"], parse_overrides([setting]))
+
+
+@pytest.mark.parametrize(
+    ("scene", "overrides", "cause"),
+    [
+        ("2mix", {"near.speed_m_per_s": 1}, "only in a simulated"),
+        ("meeting", {"target.absent": 0.1, "near.count": [0, 2]}, "someone else to talk"),
+    ],
+)
+def test_a_condition_that_the_scene_cannot_have_is_refused(scene, overrides, cause):
+    with pytest.raises(RealssaError, match=cause):
+        load_scenes([scene], overrides)
 
 
 def test_an_unknown_scene_lists_the_known():
