@@ -20,7 +20,6 @@ def tune_process() -> None:
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the memory tracer announces itself
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")  # or torch's threads spin while one of them has lost its core
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")  # the face networks are too small to share out
-    os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # or it warns about its own defaults
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     sys.path.append("")  # the working folder, from which a user's model may import at any time
     gc.set_threshold(50_000, 20, 100)  # recipes are millions of small objects that hold no cycles

@@ -58,7 +58,10 @@ class FaceFinder:
     """The two networks, loaded."""
 
     def __init__(self) -> None:
-        self._detector = cv2.FaceDetectorYN.create(str(web_file(*_DETECTOR)), "", (320, 320), _DETECTOR_SCORE)
+        detector = str(web_file(*_DETECTOR))
+        level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)  # it warns about its own defaults
+        self._detector = cv2.FaceDetectorYN.create(detector, "", (320, 320), _DETECTOR_SCORE)
+        cv2.utils.logging.setLogLevel(level)
         self._mesh = cv2.dnn.readNetFromTFLite(str(web_file(*_MESH)))
         self._outputs = self._mesh.getUnconnectedOutLayersNames()
 

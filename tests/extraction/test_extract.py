@@ -26,10 +26,15 @@ class Echo(torch.nn.Module):
     def __init__(self, wild=False):
         super().__init__()
         self.rng = np.random.default_rng(0) if wild else None
+        self.shown = []
+
+    @property
+    def saw(self):
+        return self.shown[-1]
 
     def forward(self, mixture, mouth):
         assert mouth.shape[1] == -(-mixture.shape[1] // 640)
-        self.saw = mouth[0].numpy()
+        self.shown[:] = [mouth[0].numpy()]
         return mixture * (self.rng.choice([-1, 1]) * 10 ** self.rng.uniform(-1, 1) if self.rng else 1)
 
 
