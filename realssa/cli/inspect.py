@@ -1,9 +1,12 @@
+"""`realssa inspect`."""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from realssa.cli.options import RestrictedMedia
+from realssa.errors import RealssaError
 
 
 def inspect(
@@ -17,6 +20,8 @@ def inspect(
     from realssa.datasets import load
     from realssa.report import inspection
 
+    if restricted_media and not html:
+        raise RealssaError("--restricted-media puts media into the page. Add --html.")
     dataset = load(folder)
     written = []
     if item is None:

@@ -1,14 +1,14 @@
 """`realssa inspect`: the summary of a data set, and one item's WAVs and picture."""
 
 import difflib
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from realssa.errors import RealssaError
 from realssa.media.audio import write_audio
 from realssa.report import overview
-from realssa.report.plain import print_rows, printable
+from realssa.report.names import printable, safe_name
+from realssa.report.plain import print_rows
 from realssa.storage.atomic import write_atomically
 from realssa.terminal import console
 from realssa.units import Audio, first_microphone
@@ -20,7 +20,8 @@ _MOST_TYPICAL = 6
 
 
 def print_summary(dataset: "Dataset") -> None:
-    print(printable(dataset.name), *overview.remarks(dataset), sep="\n")
+    """Sizes by split and by scene, and the spread of each condition."""
+    print(*map(printable, [dataset.name, *overview.remarks(dataset)]), sep="\n")
     for headings, rows in (*overview.sizes(dataset.table), overview.spread(dataset.table)):
         print()
         print_rows(headings, rows)
@@ -28,12 +29,14 @@ def print_summary(dataset: "Dataset") -> None:
 
 
 def print_item(dataset: "Dataset", index: int) -> None:
+    """One item's conditions and text."""
     example = dataset[index]
     facts = overview.facts(dataset.table, index) | ({"Text": example.text} if example.text else {})
     print_rows(["Item", printable(example.id)], list(facts.items()), left=2)
 
 
 def index_of(dataset: "Dataset", item: str) -> int:
+    """The place of the item with this id."""
     ids = dataset.table["id"].astype(str).tolist()
     if item in ids:
         return ids.index(item)
@@ -50,8 +53,9 @@ def typical_items(dataset: "Dataset") -> list[int]:
 def stems(example: "Example", dataset: "Dataset") -> dict[str, Audio]:
     """The item's signals that are not silent. Those that are not stored and cannot be rendered are named."""
     found = {"mixture": example.mixture}
-    names = ["target"] * dataset.has_reference + ["near"] * dataset.has_near
-    for name in names + ["far", "noise", "events"] * (example.recipe is not None):
+    offered = {"target": dataset.has_reference, "near": dataset.has_near}
+    offered |= dict.fromkeys(("far", "noise", "events"), example.recipe is not None)
+    for name in filter(offered.get, offered):
         try:
             signal = getattr(example, name)
         except RealssaError as error:
@@ -62,6 +66,7 @@ def stems(example: "Example", dataset: "Dataset") -> dict[str, Audio]:
 
 
 def mono(signals: dict[str, Audio]) -> dict[str, Audio]:
+    """The signals at the first microphone."""
     return {name: first_microphone(signal) for name, signal in signals.items()}
 
 
@@ -76,8 +81,3 @@ def write_item(dataset: "Dataset", index: int, out: Path) -> list[Path]:
         write_audio(folder / f"{name}.wav", signal)
     write_atomically(folder / "picture.png", item_picture(example, mono(signals)))
     return [*(folder / f"{name}.wav" for name in signals), folder / "picture.png"]
-
-
-def safe_name(text: str) -> str:
-    """One file name, whatever `text` holds."""
-    return re.sub(r"[^\w.-]+", "_", text).lstrip(".")[-120:] or "_"

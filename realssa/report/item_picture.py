@@ -16,10 +16,11 @@ _MOUTHS_SHOWN = 12
 
 
 def item_picture(example: "Example", signals: dict[str, Audio]) -> bytes:
+    """A PNG of an item and its mono `signals`, which include the mixture."""
     seconds = len(signals["mixture"]) / SAMPLE_RATE
     recipe = example.recipe if example.recipe and example.recipe.room_m else None
     with charts.canvas(12 if recipe else 8, max(4, 1.5 + 0.85 * len(signals))) as figure:
-        figure.suptitle(f"{example.id}   {example.text[:110]}", x=0.01, ha="left")
+        figure.suptitle(charts.drawable(f"{example.id}   {example.text}")[:130], x=0.01, ha="left")
         panel = figure
         if recipe:
             left, panel = figure.subfigures(1, 2, width_ratios=(1, 2))
@@ -38,6 +39,7 @@ def item_picture(example: "Example", signals: dict[str, Audio]) -> bytes:
 
 
 def room_picture(recipe: "Recipe") -> bytes:
+    """An SVG of the room from above, with an arrow along the path of each talker who moves."""
     with charts.canvas(3.9, 3.1) as figure:
         _draw_room(figure.subplots(), recipe)
         return charts.picture(figure, "svg")
@@ -47,15 +49,23 @@ def _draw_room(axes: Any, recipe: "Recipe") -> None:
     length, width, height = recipe.room_m or (0, 0, 0)
     axes.fill([0, length, length, 0], [0, 0, width, width], facecolor="#f5f6f9", edgecolor="#98a2b3")
     kinds = {
-        "far": ([source.position_m for source in recipe.far], "o", "#b9c1cf"),
-        "event": ([source.position_m for source in recipe.events], "X", charts.COLOURS[2]),
-        "near": ([source.position_m for source in recipe.near], "o", charts.COLOURS[1]),
-        "target": ([recipe.target.position_m], "D", charts.COLOURS[0]),
-        "mic": (list(recipe.mics_m or ()), "^", charts.INK),
+        "far": (recipe.far, "o", "#b9c1cf"),
+        "event": (recipe.events, "X", charts.COLOURS[2]),
+        "near": (recipe.near, "o", charts.COLOURS[1]),
+        "target (absent)" if recipe.target.absent else "target": ([recipe.target], "D", charts.COLOURS[0]),
     }
-    for label, (places, marker, colour) in kinds.items():
-        if places:
-            axes.plot(*np.array(places)[:, :2].T, marker, color=colour, markersize=5, label=label)
+    for label, (tracks, marker, colour) in kinds.items():
+        placed = [track for track in tracks if track.position_m]
+        if placed:
+            x, y, _ = np.transpose([track.position_m for track in placed])
+            fill = "white" if placed[0].absent else colour
+            axes.plot(x, y, marker, color=colour, markerfacecolor=fill, markersize=5, label=label)
+        for track in placed:
+            if track.end_m:
+                arrow = {"arrowstyle": "->", "color": colour, "shrinkA": 0, "shrinkB": 0}
+                axes.annotate("", track.end_m[:2], track.position_m[:2], arrowprops=arrow)
+    x, y, _ = np.transpose(recipe.mics_m or ())
+    axes.plot(x, y, "^", color=charts.INK, markersize=5, label="mic" if len(x) == 1 else f"{len(x)} mics")
     axes.set(aspect="equal", title=f"{length:.1f} × {width:.1f} × {height:.1f} m, RT60 {recipe.rt60_s:.2f} s")
     axes.grid(False)
     axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=5, columnspacing=0.4, handletextpad=0)

@@ -1,106 +1,131 @@
 """The leaderboard as a page: sortable tables, quality against cost, breakdowns, and items to listen to."""
 
-import math
+import contextlib
 import zipfile
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from realssa.benchmark import tables
-from realssa.benchmark.leaderboard import Group, Row
-from realssa.metrics import METRICS
-from realssa.report import charts
+from realssa.benchmark.leaderboard import Group
+from realssa.benchmark.results import Result
+from realssa.benchmark.rows import Row
+from realssa.report import notes, sweeps, tables
+from realssa.report.cells import Columns, Table, formatted, heading
+from realssa.report.cost_chart import CostChart, Point, cost_chart
+from realssa.report.names import shortened
 from realssa.report.pages import render
-from realssa.report.plain import APART
-from realssa.report.players import Player, player, svg_url
+from realssa.report.players import player, svg_url
 
-_MOST_CHARTED = 6
-_COSTS = {"macs_with_lips": ("G MACs per second of input", 1e9), "parameters_with_lips": ("M parameters", 1e6)}
+_DESK_PX, _PHONE_PX = 1160, 370
 
 
-def leaderboard_page(groups: Sequence[Group], restricted_media: bool = False) -> str:
-    sections = [_section(group, restricted_media) for group in groups]
-    return render("leaderboard.html", sections=sections, apart=APART if len(groups) > 1 else "")
+def leaderboard_page(
+    board: Sequence[Columns], chosen: Sequence[str] | None, remarks: Sequence[str], restricted_media: bool
+) -> str:
+    """`leaderboard.html`."""
+    sections = [_section(columns, chosen, restricted_media) for columns in board]
+    across = tables.train_by_test(board, chosen)
+    return render(
+        "leaderboard.html", sections=sections, notes=remarks, across=across, restricted_media=restricted_media
+    )
 
 
-def _section(group: Group, restricted_media: bool) -> dict[str, Any]:
-    systems = [row for row in group.rows if row.result.record.run.kind != "reference"]
+def _section(columns: Columns, chosen: Sequence[str] | None, restricted_media: bool) -> dict[str, Any]:
+    group = columns.group
+    systems = [row for row in group.rows if row.run.kind != "reference"]
+    ranking, caution = tables.ranking(columns, chosen), notes.unequal_training(group)
+    with_interval = [at for at, column in enumerate(ranking.columns) if any(cell.interval for cell in column.cells)]
+    examples = [(row.name, _examples(row.results[0], group, restricted_media)) for row in systems]
     return {
         "title": tables.title(group),
-        "remarks": tables.remarks(group),
-        "ranking": tables.ranking(group),
-        "bars": _bars(group),
+        "caution": caution,
+        "ranking": replace(ranking, notes=[note for note in ranking.notes if note != caution]),
+        "bars": dict.fromkeys(with_interval, _bars(group)),
         "costs": _cost_charts(group),
-        "breakdowns": list(zip(tables.breakdowns(group), _breakdown_charts(group), strict=True)),
-        "details": tables.details(group),
-        "examples": [(row.name, shown) for row in systems if (shown := _examples(row, group, restricted_media))],
-        "restricted": not all(row.result.record.data.redistributable for row in systems),
-        "restricted_media": restricted_media,
+        "breakdowns": [(table, _shades(table)) for table in tables.breakdowns(columns)],
+        "sweeps": [(curves.condition, svg_url(curves.picture("svg"))) for curves in sweeps.curves_of(group)],
+        "details": tables.details(columns),
+        "commands": [(row.name, commands) for row in systems if (commands := _commands(row))],
+        "examples": [(name, shown) for name, shown in examples if shown],
+        "restricted": not all(row.results[0].record.data.redistributable for row in systems),
     }
 
 
-def _bars(group: Group) -> list[list[float] | None]:
-    """Each row's low, mean and high, in per cent of one scale. A reference far above the models is left off it."""
-    means = [row.means[group.metric] for row in group.rows]
-    spans = [[mean.value if math.isnan(end) else end for end in (mean.low, mean.value, mean.high)] for mean in means]
-    decibels = METRICS[group.metric].unit == "dB"
-    shown = [mean.count and not (decibels and mean.value > 50) for mean in means]
-    ends = [end for span, keep in zip(spans, shown, strict=True) if keep for end in span]
+def _bars(group: Group) -> list[tuple[float, ...] | None]:
+    """Each row's low, mean and high, in per cent of a scale that spans the ranked rows. A row off it has no bar."""
+    means = {row: row.scores[group.metric].mean for row in group.rows if group.metric in row.scores}
+    spans = {row: np.nan_to_num([mean.low, mean.value, mean.high], nan=mean.value) for row, mean in means.items()}
+    ends = [end for row in group.ranked for end in spans[row]]
     low, high = min(ends, default=0), max(ends, default=0)
+    shown = {row for row, mean in means.items() if low <= mean.value <= high and low < high}
     return [
-        [round(100 * (end - low) / (high - low), 1) for end in span] if keep and high > low else None
-        for span, keep in zip(spans, shown, strict=True)
+        tuple(np.interp(spans[row], [low, high], [0, 100]).round(1)) if row in shown else None for row in group.rows
     ]
 
 
-def _cost_charts(group: Group) -> list[str]:
-    pictures = []
-    for field, (label, divisor) in _COSTS.items():
-        points = {}
-        for row in group.rows:
-            profile = row.result.record.run.profile or {}
-            if row.rank and profile.get(field):
-                cost = profile[field] / divisor / (profile["seconds"] if "macs" in field else 1)
-                points[row.name] = (cost, row.means[group.metric], bool(row.causal))
-        if points:
-            pictures.append(
-                svg_url(charts.against_cost(points, f"{label}, with lip encoder", tables.heading(group.metric)))
-            )
-    return pictures
+def _shades(table: Table) -> dict[tuple[int, int], float]:
+    """(Line, column) → from 0 for the worst to 1 for the best, by order, so that an outlier washes nothing out.
 
-
-def _breakdown_charts(group: Group) -> list[str]:
-    rows = [row for row in group.rows if row.rank][:_MOST_CHARTED] or group.rows[:_MOST_CHARTED]
-    label = tables.heading(group.metric)
-    return [
-        svg_url(charts.by_bin({row.name: row.breakdowns[by] for row in rows}, label)) for by in group.rows[0].breakdowns
+    Cells of one metric share a scale. Rows that are not ranked stay white.
+    """
+    cells = [
+        (line, at, column.band, column.sign * cell.order)
+        for at, column in enumerate(table.columns)
+        for line, (row, cell) in enumerate(zip(table.rows, column.cells, strict=True))
+        if row.rank and cell.order is not None
     ]
+    frame = pd.DataFrame(cells, columns=["line", "column", "band", "merit"]).set_index(["line", "column"])
+    return frame.groupby("band")["merit"].rank(pct=True).round(2).to_dict() if cells else {}
 
 
-def _examples(row: Row, group: Group, restricted_media: bool) -> list[dict[str, Any]]:
-    record, metric = row.result.record, METRICS[group.metric]
+def _cost_charts(group: Group) -> list[tuple[CostChart, CostChart]]:
+    """Each chart twice: with names, and for a phone with ranks, for which there is room."""
+    metric = group.metrics[group.metric]
+    operations, sizes = [], []
+    for row in group.ranked:
+        profile = row.run.profile or {}
+        point = Point(row.name, str(row.rank), 0, row.scores[group.metric].mean, bool(row.causal))
+        if macs := profile.get("macs_with_lips"):
+            operations.append(point._replace(cost=macs / 1e9 / profile["seconds"]))
+        if parameters := profile.get("parameters_with_lips"):
+            sizes.append(point._replace(cost=parameters / 1e6))
+    charts = []
+    for label, ranked in (("G MACs per second of input", operations), ("M parameters", sizes)):
+        if ranked:
+            named = [point._replace(label=shortened(point.name, 40)) for point in ranked]
+            axes = (metric.sign, f"{label}, with the lip encoder", heading(metric))
+            charts.append((cost_chart(named, _DESK_PX, *axes), cost_chart(ranked, _PHONE_PX, *axes)))
+    return charts
+
+
+def _commands(row: Row) -> str:
+    """The commands that make a row's data and each of its runs, one a line."""
+    runs = [run.command for run in row.runs if run.command]
+    return "\n".join([*row.run.data_commands.values(), *runs])
+
+
+def _examples(result: Result, group: Group, restricted_media: bool) -> list[dict[str, Any]]:
+    record, metric = result.record, group.metrics[group.metric]
     arrays = {}
     if record.data.redistributable or restricted_media:
-        try:
-            with np.load(row.result.examples_path, allow_pickle=False) as file:
-                arrays = dict(file)
-        except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
-            pass  # the page says that the audio is not at hand
-
-    def media(role: str) -> Player | None:
-        signals = {name: arrays.get(f"{role}_{name}") for name in ("mixture", "estimate", "reference")}
-        present = {name: signal for name, signal in signals.items() if signal is not None}
-        return player(present, arrays.get(f"{role}_mouth")) if present else None
-
-    return [
-        {
-            "tag": sample.role,
-            "id": sample.id,
-            "facts": f"{metric.label} {tables.formatted(sample.value, metric)} {metric.unit}",
-            "text": str(arrays.get(f"{sample.role}_text", "")),
-            "player": media(sample.role),
-            "room": "",
-        }
-        for sample in record.examples
-    ]
+        missing = contextlib.suppress(FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile)  # the page says so
+        with missing, np.load(result.examples_path, allow_pickle=False) as file:
+            arrays = dict(file)
+    shown = []
+    for example in record.examples:
+        keys = {name: f"{example.role}_{name}" for name in ("mixture", "estimate", "reference")}
+        signals = {name: arrays[key] for name, key in keys.items() if key in arrays}
+        shown.append(
+            {
+                "tag": example.role,
+                "id": example.id,
+                "facts": f"{metric.label} {formatted(example.value, metric)} {metric.unit}",
+                "text": str(arrays.get(f"{example.role}_text", "")),
+                "player": player(signals, arrays.get(f"{example.role}_mouth")) if signals else None,
+                "room": "",
+            }
+        )
+    return shown

@@ -1,55 +1,74 @@
-"""The leaderboard as plain text: for the terminal, and as Markdown."""
+"""Tables as plain text: for the terminal, and as Markdown."""
 
 import re
+import shutil
 from collections.abc import Sequence
 
 import rich.box
+import rich.cells
 import rich.console
 import rich.table
 
-from realssa.benchmark import statistics, tables
-from realssa.benchmark.leaderboard import Group
+from realssa.benchmark import statistics
 from realssa.benchmark.results import Result
-from realssa.benchmark.tables import Cell, Table
-from realssa.metrics import METRICS
+from realssa.report import tables
+from realssa.report.cells import Cell, Column, Columns, Table, formatted, heading
+from realssa.report.names import printable
 
-APART = "Each table stands alone: rows are ranked together only if their data and metric versions are equal."
+_LEAST_WIDTH = 100
 
 
 def print_rows(headings: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -> None:
     """A table on standard output, never squeezed or cut. The first `left` columns are text, the others numbers."""
     table = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for at, heading in enumerate(headings):
-        table.add_column(heading, justify="left" if at < left else "right")
+    for at, text in enumerate(headings):
+        table.add_column("\n".join(map(printable, text.split("\n"))), justify="left" if at < left else "right")
     for row in rows:
         table.add_row(*map(printable, row))
-    rich.console.Console(width=1000, markup=False, highlight=False, emoji=False).print(table)
+    rich.console.Console(width=10_000, markup=False, highlight=False, emoji=False).print(table)
 
 
-def print_leaderboard(groups: Sequence[Group]) -> None:
-    for group in groups:
-        table = tables.ranking(group)
-        print(f"\n{printable(tables.title(group))}")
-        headings = [heading.replace(" ", "\n") for heading in table.headings]
-        print_rows(headings, [[_joined(cell) for cell in cells] for _, cells in table.rows], left=2)
-        print(*tables.remarks(group), sep="\n")
-    if len(groups) > 1:
-        print(f"\n{APART}")
+def print_table(title: str, table: Table) -> None:
+    """Columns that do not fit the terminal go on below, beside the rows' names again."""
+    room = max(_LEAST_WIDTH, shutil.get_terminal_size((160, 0)).columns)
+    keys = table.columns[: table.keys]
+    parts = [list(keys)]
+    for column in table.columns[table.keys :]:
+        if len(parts[-1]) > len(keys) and sum(map(_width, [*parts[-1], column])) > room:
+            parts.append(list(keys))
+        parts[-1].append(column)
+    print(f"\n{printable(title)}")
+    for part in parts:
+        lines = [[_joined(cell) for cell in line] for line in zip(*(column.cells for column in part), strict=True)]
+        print_rows([_stacked(column) for column in part], lines, left=table.keys)
+        print()
+    print(*map(printable, table.notes), sep="\n")
+
+
+def _stacked(column: Column) -> str:
+    unit = f"({column.unit})" if column.unit else ""
+    return "\n".join(filter(None, [printable(column.band), *column.heading.rsplit(" ", 1), unit]))
+
+
+def _width(column: Column) -> int:
+    texts = [*_stacked(column).split("\n"), *map(_joined, column.cells)]
+    return max(map(rich.cells.cell_len, texts)) + 2
 
 
 def print_scores(result: Result) -> None:
     """The mean of each metric, how many items it covers, and what went wrong with the others."""
     items, rows = result.items, []
-    failed = (items["failure"] != "").sum()
+    headings = ["Metric", "Column", "Mean", "Items"]
+    any_failed = (items["failure"] != "").any()
     for name in result.record.metrics:
-        total, weight = statistics.terms(items, name)
-        scored = items[name].notna().to_numpy()
-        means = [
-            total[part].sum() / weight[part].sum() if weight[part].any() else None for part in (scored, weight > 0)
-        ]
-        plain, charged = ("" if mean is None else tables.formatted(mean, METRICS[name]) for mean in means)
-        rows.append([tables.heading(name), name, plain, f"{scored.sum()} of {len(items)}", *[charged] * bool(failed)])
-    print_rows(["Metric", "Column", "Mean", "Items", *["With failures at worst"] * bool(failed)], rows, left=2)
+        metric, scored = result.metric(name), items[name].notna().to_numpy()
+        charged = statistics.terms(items, name, metric)
+        plain, worst = (
+            formatted(each.mean, metric) if each.weight.any() else "" for each in (charged.only(scored), charged)
+        )
+        row = [heading(metric), name, plain, f"{scored.sum()} of {len(items)}"]
+        rows.append([*row, worst] if any_failed else row)
+    print_rows([*headings, "With failures at worst"] if any_failed else headings, rows, left=2)
     for column, label in (("failure", "Failed"), ("notes", "Note")):
         reasons = items[column].str.replace(r" \(.*\)| by \d+ samples", "", regex=True).str.split("; ").explode()
         reasons = reasons[reasons != ""]
@@ -59,34 +78,36 @@ def print_scores(result: Result) -> None:
     print(f"Wrote {result.path}")
 
 
-def markdown(groups: Sequence[Group]) -> str:
-    blocks = ["# Leaderboard", *[APART] * (len(groups) > 1)]
-    for group in groups:
-        blocks += [f"## {_escaped(tables.title(group))}", *map(_escaped, tables.remarks(group))]
-        for table in (tables.ranking(group), *tables.details(group), *tables.breakdowns(group)):
-            blocks += [f"### {table.title}", _escaped(table.note), _markdown_table(table)]
-    return "\n\n".join(filter(None, blocks)) + "\n"
+def markdown(board: Sequence[Columns], chosen: Sequence[str] | None, notes: Sequence[str]) -> str:
+    """`leaderboard.md`: every table of every group."""
+    blocks = ["# Leaderboard", *map(_escaped, notes)]
+    if across := tables.train_by_test(board, chosen):
+        blocks += _markdown_blocks("##", across)
+    for columns in board:
+        blocks.append(f"## {_escaped(tables.title(columns.group))}")
+        for table in (tables.ranking(columns, chosen), *tables.breakdowns(columns), *tables.details(columns)):
+            blocks += _markdown_blocks("###", table)
+    return "\n\n".join(blocks) + "\n"
 
 
-def _markdown_table(table: Table) -> str:
+def _markdown_blocks(level: str, table: Table) -> list[str]:
     lines = [
-        [_escaped(heading) for heading in table.headings],
-        ["--:" if each else ":--" for each in table.numeric],
-        *([_escaped(_joined(cell)) for cell in cells] for _, cells in table.rows),
+        [_escaped(column.title) for column in table.columns],
+        ["--:" if column.numeric else ":--" for column in table.columns],
+        *([_escaped(_joined(cell)) for cell in line] for line in table.lines),
     ]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    notes = "\n".join(f"- {_escaped(note)}" for note in table.notes)
+    return list(filter(None, [f"{level} {_escaped(table.title)}", grid, notes]))
 
 
 def _joined(cell: Cell) -> str:
-    detail = f"({cell.detail})" if cell.detail.replace(" ", "").isalpha() else cell.detail
-    return f"{cell.text} {detail}".strip()
+    deviation = f"± {cell.deviation}" if cell.deviation else ""
+    flags = [f"({flag})" for flag in cell.flags]
+    return " ".join(filter(None, [cell.text, deviation, cell.interval, cell.detail, *flags]))
 
 
 def _escaped(text: str) -> str:
     """Text that Markdown cannot take for markup. A link needs `](`, and emphasis an underscore at a word's edge."""
     safe = re.sub(r"[\\`*|~$]|(?<=\])\(|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
     return safe.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-
-
-def printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)

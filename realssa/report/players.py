@@ -18,7 +18,9 @@ COLOUR_MAP = "magma"
 
 
 @dataclass(frozen=True)
-class Track:
+class PlayedSignal:
+    """A signal's sound and spectrogram, as data URLs."""
+
     name: str
     audio: str
     spectrogram: str
@@ -26,7 +28,9 @@ class Track:
 
 @dataclass(frozen=True)
 class Player:
-    tracks: list[Track]
+    """An item's signals and mouth."""
+
+    tracks: list[PlayedSignal]
     mouth: str  # every frame, one below the other
     frames: int
 
@@ -35,7 +39,7 @@ def player(signals: Mapping[str, Audio], mouth: Mouth | None) -> Player:
     """The signals share one gain and one colour scale, so that their levels can be compared."""
     gain = 0.9 / max(1e-9, *(np.abs(signal).max() for signal in signals.values()))
     tracks = [
-        Track(name, _flac(signals[name] * gain), _jpeg(levels, COLOUR_MAP, -RANGE_DB, 0))
+        PlayedSignal(name, _flac(signals[name] * gain), _jpeg(levels, COLOUR_MAP, -RANGE_DB, 0))
         for name, levels in spectrograms(signals).items()
     ]
     if mouth is None or not len(mouth):
@@ -51,10 +55,12 @@ def spectrograms(signals: Mapping[str, Audio]) -> dict[str, NDArray[np.float32]]
 
 
 def data_url(kind: str, content: bytes) -> str:
+    """A file as a URL that holds it."""
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def svg_url(content: bytes) -> str:
+    """An SVG picture as a URL that holds it."""
     return data_url("image/svg+xml", content)
 
 

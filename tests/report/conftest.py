@@ -7,11 +7,17 @@ from playwright.sync_api import sync_playwright
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
+def program(*names):
+    """The first of these programs on PATH. Without one the test is skipped, and in CI it fails."""
+    path = next(filter(None, map(shutil.which, names)), None)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no {names[0]} on PATH")
+    return path
+
+
 @pytest.fixture(scope="module")
 def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no chromium on PATH")
+    path = program("chromium", "chromium-browser", "google-chrome")
     root = hasattr(os, "geteuid") and os.geteuid() == 0
     with sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=path, chromium_sandbox=not root, args=QUIET, timeout=300_000)
@@ -21,7 +27,7 @@ def browser():
 def visit(browser):
     """Open a page offline. The test fails if the page logs an error or asks for any other file."""
     context = browser.new_context(offline=True)
-    context.set_default_timeout(300_000)
+    context.set_default_timeout(60_000)
     faults = []
 
     def open_page(path):
