@@ -1,127 +1,258 @@
-"""Every check and timing of the GPU paths, in one run that needs no network and no data.
+"""Every GPU path, through the real commands, in one table. It needs no network and no data, and stops within 8 minutes.
 
-    python benchmarks/gpu.py [--model falcon] [--checkpoint C] [--no-compile] [--device cuda]
+    python benchmarks/gpu.py [--only train,bench] [--asr FOLDER] [--data DIR --peer SCRIPT] [--keep DIR]
 
-Each way of running is compared with plain eager execution: latency for one clip, training throughput, the change
-in SI-SNR and the agreement of gradients. It exits with 1 if a check fails; speed is only reported.
-Untrained weights say little about bf16, so give a checkpoint if there is one. `--device cpu` tries the logic.
+It exits with 1 if a result is wrong or a speed-up was dropped. A speed below its goal is only reported.
+WER needs --asr, a Whisper folder, and NISQA its file in REALSSA_WEIGHTS. --data and --peer are for engines.py.
+`--device cpu --toy` tries this script's own logic.
 """
 
 import argparse
-import copy
-import statistics
+import contextlib
+import importlib.util
+import multiprocessing
+import os
+import shlex
+import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Sequence
-from typing import Any
+import traceback
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+import psutil
+import soundfile
 import torch
-from torch import Tensor
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
-from realssa import Stream, models
-from realssa.units import MOUTH_PX, SAMPLES_PER_FRAME
+import realssa
+from realssa import cli, models
+from realssa.storage.weights import local_weights
+from realssa.training.runs import TrainedRun, read_run
 
-WAYS: dict[str, dict[str, bool] | None] = {
-    "eager": None,
-    "graphs": {},
-    "graphs, bf16": {"bf16": True},
-    "graphs, bf16, compiled": {"bf16": True, "compiled": True},
-}
-WARM_UP = 4  # a shape is captured at its third call
-SCORE_TOLERANCE_DB, LEAST_GRADIENT_COSINE, STREAM_TOLERANCE = 0.05, 0.98, 1e-4
+PAPERS_TEST_ITEMS = 9169
+EAGER = "--set precision=fp32 --set speedup=none"
 
 
-def si_snr_db(estimate: Tensor, target: Tensor) -> Tensor:
-    cosine = torch.cosine_similarity(estimate.float(), target, dim=1)
-    return 10 * torch.log10(cosine**2 / (1 - cosine**2))
+class Row(NamedTuple):
+    check: str
+    found: str
+    goal: str = ""
+    verdict: str = "ok"
 
 
-def median_s(function: Callable[[], object], device: torch.device, repeats: int) -> float:
-    times = []
-    for _ in range(WARM_UP + repeats):
-        start = time.perf_counter()
-        function()
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[WARM_UP:])
+def right(check: str, found: str, goal: str, holds: bool) -> Row:
+    return Row(check, found, goal, "ok" if holds else "FAILED")
 
 
-def measure(model: Any, way: dict[str, bool] | None, batch: Sequence[Tensor], repeats: int) -> dict[str, Any]:
-    """The checks use other inputs than the timings, so that a graph which replays stale ones fails them."""
-    mixture, target, mouth = batch
-    model = copy.deepcopy(model)
-    run = model if way is None else models.accelerate(model, **way)
-    with torch.no_grad():
-        lips = model.lip_encoder(mouth)
-        latency = median_s(lambda: run(mixture[:1].flip(1), mouth[:1].flip(1)), mixture.device, repeats)
-        scores = torch.cat([si_snr_db(run(mixture[[i]], mouth[[i]]), target[[i]]) for i in range(len(mixture))])
+def quick(check: str, found: str, goal: str, holds: bool) -> Row:
+    return Row(check, found, goal, "ok" if holds else "slow")
 
-    def backward(mixture: Tensor, target: Tensor) -> None:
-        model.zero_grad()
-        si_snr_db(run.outputs(mixture, lips).estimate, target).mean().neg().backward()
 
-    model.train()
-    step = median_s(lambda: backward(mixture.flip(1), target.flip(1)), mixture.device, repeats)
-    backward(mixture, target)
-    gradient = torch.cat([(torch.zeros_like(p) if p.grad is None else p.grad).flatten() for p in model.parameters()])
-    return {"latency": latency, "step": step, "scores": scores, "gradient": gradient}
+def command(line: str) -> float:
+    """Run `realssa LINE` as its script does, and give the seconds that it took."""
+    sys.argv, start = ["realssa", *shlex.split(line)], time.perf_counter()
+    print(shlex.join(sys.argv), flush=True)
+    try:
+        cli.main()
+    except SystemExit as end:
+        if end.code:
+            raise RuntimeError(end.code) from None
+    return time.perf_counter() - start
+
+
+def prepare(options: Any) -> Iterator[Row]:
+    """Demo mixtures, and weights for a frozen ResNet, which costs what the pretrained one does."""
+    sizes, shorter = ((12, 2), "--set target.length_s=0.8:0.8 --jobs 1") if options.toy else ((1000, 12), "")
+    seconds = command(f"generate --count {sizes[0]} {shorter} --out data")
+    command(f"generate --count {sizes[1]} {shorter} --no-split --seed 1 --out few")
+    if not options.toy:
+        command("generate --count 400 --no-split --seed 2 --out many")
+    models.save(models.create(options.model), "model.safetensors")
+    yield Row("generate", f"{sizes[0]} mixtures in {seconds:.0f} s")
+
+
+def trained(options: Any, model: str, way: str, steps: int, out: str) -> TrainedRun:
+    small = "--set batch_size=2 --set crop_s=0.4 --set loaders=0" if options.toy else ""
+    budget = f"--budget {2 if options.toy else steps}steps"
+    command(f"train --model {model} --data data --device {options.device} {budget} {way} {small} --out {out}")
+    return read_run(Path(out))
+
+
+def speedups_row(check: str, used: list[str], expected: set[str], options: Any) -> Row:
+    if options.device == "cpu":
+        return Row(check, "they need a GPU", verdict="not run")
+    return right(check, ", ".join(used) or "none", ", ".join(sorted(expected)), expected <= set(used))
+
+
+def train(options: Any) -> Iterator[Row]:
+    lips = "--set lip_weights=model.safetensors"
+    compiled = "" if options.device == "cpu" else "--set speedup=compiled"  # what a long run does by default
+    eager = trained(options, options.model, f"{lips} {EAGER}", 150, "eager")
+    fast = trained(options, options.model, f"{lips} {compiled}", 150, "fast")
+    rate, ratio = fast.crops_per_second, fast.crops_per_second / eager.crops_per_second
+    gap_db = abs(fast.progress.best_loss - eager.progress.best_loss)
+    yield speedups_row("train: speed-ups", fast.progress.speedups, {"bf16", "compiled", "graphs"}, options)
+    yield quick("train: against eager float32", f"{ratio:.1f}×", "4×", ratio >= 4)
+    yield quick("train: crops a second", f"{rate:.0f}, after {fast.progress.setup_seconds:.0f} s", "1000", rate >= 1000)
+    yield right("train: validation against eager", f"{gap_db:.3f} dB", "0.1 dB", gap_db <= 0.1)
+
+
+def step(name: str, options: Any) -> Iterator[Row]:
+    way = "--lip-encoder small --set val_clips=2" + ("" if options.toy else " --set batch_size=8 --set loaders=2")
+    eager = trained(options, name, f"{way} {EAGER}", 6, f"{name}-eager")
+    fast = trained(options, name, way, 6, f"{name}-fast")
+    ratio, used = fast.crops_per_second / eager.crops_per_second, fast.progress.speedups
+    row = speedups_row(f"steps: {name}", used, {"bf16", "graphs"}, options)
+    yield quick(row.check, f"{ratio:.1f}× eager, with {row.found}", "2×", ratio >= 2) if row.verdict == "ok" else row
+
+
+def profile(options: Any) -> Iterator[Row]:
+    brief = "--quick --seconds 0.4" if options.toy else ""
+    command(f"profile --model {options.model} --device {options.device} {brief} --out profile.csv")
+    found = pd.read_csv("profile.csv").fillna({"speedups": "no speed-up"}).iloc[-1]
+    yield quick("profile: latency", f"{found.latency_ms:.1f} ms, with {found.speedups}", "5 ms", found.latency_ms <= 5)
+
+
+def bench(options: Any) -> Iterator[Row]:
+    wanted = {"si_snri": True, "sdri": True, "pesq": importlib.util.find_spec("pesq"), "dnsmos_ovrl": not options.toy}
+    wanted |= {"nisqa": local_weights("nisqa.tar") and not options.toy, "wer": options.asr}
+    metrics = [name for name in wanted if wanted[name]]
+    line = f"bench --checkpoint model.safetensors --metrics {','.join(metrics)}"
+    line += f" --asr {shlex.quote(str(options.asr))}" if options.asr else ""
+    line += " --jobs 1" if options.toy else ""
+    for device, out in (("cpu", "on-cpu"), (options.device, "on-device")):
+        command(f"{line} --data few --ablations none --device {device} --out {out}")
+    on_cpu, on_device = (realssa.read_results(out).groupby("row")[metrics].mean() for out in ("on-cpu", "on-device"))
+    gaps = (on_cpu - on_device).abs().drop(index="clean-target").max().drop("wer", errors="ignore")
+    yield right("bench: scores against the CPU", f"{gaps.max():.4f} ({gaps.idxmax()})", "0.02", gaps.max() <= 0.02)
+    if not options.toy:
+        seconds = command(f"{line} --data many --device {options.device} --out timed")
+        minutes = seconds / len(realssa.load("many")) * PAPERS_TEST_ITEMS / 60
+        found = f"{minutes:.1f} min, scaled from 400 items; {', '.join(metrics)}"
+        yield quick("bench: the paper's test split", found, "10 min", minutes <= 10)
+
+
+def difference_db(found: np.ndarray, expected: np.ndarray) -> float:
+    return float(10 * np.log10(np.square(found - expected).sum() / np.square(expected).sum() + 1e-12))
+
+
+def extract(options: Any) -> Iterator[Row]:
+    example = realssa.load("few")[0]
+    soundfile.write("mixture.wav", example.mixture, 16_000)
+    np.save("mouth.npy", example.mouth)
+    for device, out in (("cpu", "cpu.wav"), (options.device, "device.wav")):
+        command(f"extract mixture.wav --mouth mouth.npy --checkpoint model.safetensors --device {device} --out {out}")
+    error_db = difference_db(soundfile.read("device.wav")[0], soundfile.read("cpu.wav")[0])
+    yield right("extract: against the CPU", f"{error_db:.0f} dB", "-40 dB", error_db <= -40)
 
 
 @torch.no_grad()
-@torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
-def device_checks(model: Any, batch: Sequence[Tensor]) -> dict[str, bool]:
-    """The device against the CPU, and a stream against the whole clip, in true float32."""
-    mixture, target, mouth = (tensor[:1] for tensor in batch)
-    whole, on_cpu = model(mixture, mouth), copy.deepcopy(model).cpu()(mixture.cpu(), mouth.cpu())
-    change = si_snr_db(whole, target).item() - si_snr_db(on_cpu, target.cpu()).item()
-    checks = {"same score as on the CPU": abs(change) <= SCORE_TOLERANCE_DB}
-    if models.why_not_streaming(model) is None:
-        stream = Stream(model)
-        pieces = map(stream.push, mixture.view(-1, SAMPLES_PER_FRAME).cpu(), mouth[0, :, None].cpu())
-        error = abs(np.concatenate([*pieces, stream.flush()]) - whole[0].cpu().numpy()).max()
-        checks["stream equals the whole clip"] = bool(error <= STREAM_TOLERANCE)
-    return checks
+def stream(options: Any) -> Iterator[Row]:
+    example, model = realssa.load("few")[0], models.load("model.safetensors")
+    whole = model(torch.tensor(example.mixture)[None], torch.tensor(example.mouth)[None])[0].numpy()
+    live, start = realssa.Stream(model.to(options.device)), time.perf_counter()
+    pieces = [*map(live.push, example.mixture.reshape(-1, 640), example.mouth[:, None]), live.flush()]
+    factor, error_db = (time.perf_counter() - start) * 16_000 / len(whole), difference_db(np.concatenate(pieces), whole)
+    found = f"{error_db:.0f} dB, at a real-time factor of {factor:.2f}"
+    yield right("stream: against the whole clip", found, "-40 dB", error_db <= -40)
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def gpurir(options: Any) -> Iterator[Row]:
+    if options.device == "cpu" or not importlib.util.find_spec("gpuRIR"):
+        yield Row("gpurir", "it needs a GPU and the gpuRIR package", verdict="not run")
+        return
+    seconds = command("generate --engine gpurir --count 200 --out rooms")
+    command("verify rooms")
+    yield Row("gpurir: generate and verify", f"200 mixtures in {seconds:.0f} s")
+    if not (options.data and options.peer):
+        yield Row("gpurir: engines.py", "it needs --data and --peer", verdict="not run")
+        return
+    script = [sys.executable, Path(__file__).with_name("engines.py"), "--data", options.data, "--peer", options.peer]
+    done = subprocess.run([*script, "--count", "1000"], stdout=subprocess.PIPE, text=True)
+    yield right("gpurir: engines.py", done.stdout.strip(), "agrees; 4×", not done.returncode)
+
+
+Check = Callable[[Any], Iterator[Row]]
+
+
+def checks(options: Any) -> dict[str, Check]:
+    """The most telling first, since time may run out."""
+    found = {check.__name__: check for check in (prepare, train, bench, extract, stream, profile, gpurir)}
+    others = sorted(set(models.names()) - {options.model}, key=lambda name: (name.endswith("-offline"), name))
+    found |= {f"steps: {name}": partial(step, name) for name in ([options.model] if options.toy else others)}
+    return {name: check for name, check in found.items() if name.startswith(("prepare", *options.only.split(",")))}
+
+
+def _report(name: str, check: Check, options: Any, folder: Path, rows: Any) -> None:
+    os.chdir(folder)
+    with Path("log.txt").open("a") as log:
+        for stream_number in (1, 2):
+            os.dup2(log.fileno(), stream_number)
+    try:
+        for row in check(options):
+            rows.put(tuple(row))
+    except Exception as error:
+        traceback.print_exc()
+        rows.put((name, repr(error), "", "FAILED"))
+
+
+def in_own_process(name: str, check: Check, options: Any, folder: Path, left_s: float) -> list[Row]:
+    """A fault on the GPU can spoil its whole process. Forking is safe, as this process never touches the GPU."""
+    if left_s <= 0:
+        return [Row(name, "out of time; use --only", verdict="not run")]
+    context = multiprocessing.get_context("fork")
+    queue, rows = context.SimpleQueue(), []
+    process = context.Process(target=_report, args=(name, check, options, folder, queue))
+    process.start()
+    process.join(left_s)
+    while not queue.empty():
+        rows.append(Row(*queue.get()))
+    if process.is_alive():
+        for each in (*psutil.Process(process.pid).children(recursive=True), process):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                each.kill()
+        return [*rows, Row(name, "out of time; use --only", verdict="not run")]
+    return [*rows, Row(name, f"ended with {process.exitcode}", verdict="FAILED")] if process.exitcode else rows
+
+
+def main() -> int:
+    def absolute(path: str) -> Path:
+        return Path(path).absolute()
+
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model", default="falcon")
-    parser.add_argument("--checkpoint")
-    parser.add_argument("--device", type=torch.device, default="cuda")
-    parser.add_argument("--frames", type=int, default=50, help="video frames in a clip")
-    parser.add_argument("--batch", type=int, default=4)
-    parser.add_argument("--repeats", type=int, default=20)
-    parser.add_argument("--no-compile", action="store_true")
-    options = parser.parse_args(arguments)
-    if options.device.type == "cuda" and not torch.cuda.is_available():
-        parser.error("PyTorch sees no GPU. Install its CUDA build, or try the logic with --device cpu.")
-    torch.manual_seed(0)
-    model = models.load(options.model, options.checkpoint) if options.checkpoint else models.create(options.model)
-    model.to(options.device)
-    target, other = 0.07 * torch.randn(2, options.batch, options.frames * SAMPLES_PER_FRAME)
-    mouth = torch.randint(256, (options.batch, options.frames, MOUTH_PX, MOUTH_PX), dtype=torch.uint8)
-    batch = [tensor.to(options.device) for tensor in (target + other, target, mouth)]
-    checks, results = device_checks(model, batch), {}
-    for name, way in WAYS.items():
-        if options.no_compile and "compiled" in name:
-            continue
-        result = results[name] = measure(model, way, batch, options.repeats)
-        eager = results["eager"]
-        change_db = (result["scores"] - eager["scores"]).abs().max().item()
-        cosine = torch.cosine_similarity(result["gradient"], eager["gradient"], dim=0).item()
-        checks[f"{name}: same scores and gradients"] = (
-            change_db <= SCORE_TOLERANCE_DB and cosine >= LEAST_GRADIENT_COSINE
-        )
-        print(
-            f"{name:24} {1000 * result['latency']:7.1f} ms ({eager['latency'] / result['latency']:.1f}×)  "
-            f"{options.batch / result['step']:7.1f} crops/s ({eager['step'] / result['step']:.1f}×)  "
-            f"scores ±{change_db:.3f} dB  gradient cosine {cosine:.4f}"
-        )
-    for name, passed in checks.items():
-        print("ok    " if passed else "FAILED", name)
-    return int(not all(checks.values()))
+    parser.add_argument("--device", default="cuda:0")
+    parser.add_argument("--only", default="", help="of train, bench, extract, stream, profile, gpurir and steps")
+    parser.add_argument("--minutes", type=float, default=7.75, help="checks that have not ended by then are left out")
+    parser.add_argument("--toy", action="store_true", help="the smallest sizes")
+    for name in ("asr", "data", "peer"):
+        parser.add_argument(f"--{name}", type=absolute)
+    parser.add_argument("--keep", type=absolute, help="work in this folder, and leave the files and log.txt there")
+    options, start = parser.parse_args(), time.monotonic()
+    if options.device != "cpu" and not torch.cuda.device_count():
+        parser.error("PyTorch sees no GPU. Install its CUDA build, or try the logic with --device cpu --toy.")
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    rows = []
+    with contextlib.nullcontext(options.keep) if options.keep else tempfile.TemporaryDirectory() as folder:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for name, check in checks(options).items():
+            print(f"{time.monotonic() - start:4.0f} s  {name}", file=sys.stderr, flush=True)
+            rows += in_own_process(name, check, options, Path(folder), start + 60 * options.minutes - time.monotonic())
+        if failed := any(row.verdict == "FAILED" for row in rows):
+            print(Path(folder, "log.txt").read_text()[-6000:], file=sys.stderr)
+    table = Table("Check", "Found", "Goal", "")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    Console(width=140).print(table)
+    return int(failed)
 
 
 if __name__ == "__main__":
