@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from realssa.metrics import METRICS, Metric
 
-Values = NDArray[np.float64]
+ItemValues = NDArray[np.float64]
 Units = NDArray[np.intp]
 """For each item, the number of its target speaker, or of its clip."""
 
@@ -27,11 +27,11 @@ TAIL = 0.025
 class Terms(NamedTuple):
     """Each item's share of a mean's numerator and denominator."""
 
-    total: Values
-    weight: Values
+    total: ItemValues
+    weight: ItemValues
 
     @classmethod
-    def of(cls, values: Values) -> "Terms":
+    def of(cls, values: ItemValues) -> "Terms":
         """The terms of a plain mean, which leaves out NaN.
 
         >>> Terms.of(np.array([1.0, np.nan, 4.0])).mean
@@ -92,7 +92,7 @@ class Score:
         return float(np.std(self.by_seed, ddof=1)) if len(self.by_seed) > 1 else math.nan
 
 
-def charged(items: pd.DataFrame, name: str, metric: Metric | None = None) -> Values:
+def charged(items: pd.DataFrame, name: str, metric: Metric | None = None) -> ItemValues:
     """Each item's score, or the metric's worst value where the estimate failed. NaN where the metric is not defined.
 
     No real score counts as worse than a failure, so that withholding an estimate never helps. `metric` describes a
@@ -101,13 +101,13 @@ def charged(items: pd.DataFrame, name: str, metric: Metric | None = None) -> Val
     metric = metric or METRICS[name]
     gains = metric.sign * items[name].to_numpy(dtype=float)
     floor = pd.Series(gains).min() if metric.worst is None else metric.sign * metric.worst
-    failed = np.isnan(gains) & (items["failure"] != "").to_numpy() & _applies(items, name)
+    failed = np.isnan(gains) & (items["failure"] != "").to_numpy() & _applies(items, metric)
     return metric.sign * np.where(failed, floor, np.maximum(gains, floor))
 
 
-def _applies(items: pd.DataFrame, name: str) -> NDArray[np.bool_]:
+def _applies(items: pd.DataFrame, metric: Metric) -> NDArray[np.bool_]:
     """The items on which a usable estimate would have had this score."""
-    if name == "suppression":
+    if metric.defined_where == "silent":
         return (items["silent_s"] > 0).to_numpy()
     if "target_absent" in items:
         return (items["target_absent"] != 1).to_numpy()

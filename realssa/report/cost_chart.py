@@ -20,7 +20,7 @@ _ROUNDS = 2
 MOST_LABELS = 40
 
 
-class Point(NamedTuple):
+class CostPoint(NamedTuple):
     """A row's cost, in the axis's unit, and its score."""
 
     name: str
@@ -49,7 +49,7 @@ class Box(NamedTuple):
 class Mark(NamedTuple):
     """A point as it is drawn. `ends` are the heights of its interval's ends."""
 
-    point: Point
+    point: CostPoint
     x: float
     y: float
     ends: tuple[float, float]
@@ -71,7 +71,7 @@ class CostChart:
     marks: list[Mark]
 
 
-def cost_chart(points: Sequence[Point], width: int, sign: int, x_label: str, y_label: str) -> CostChart:
+def cost_chart(points: Sequence[CostPoint], width: int, sign: int, x_label: str, y_label: str) -> CostChart:
     """Lay the points out, with cost on a log scale. `sign` is +1 if a higher score is better.
 
     The first `MOST_LABELS` points are labelled.

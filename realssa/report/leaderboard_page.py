@@ -14,7 +14,7 @@ from realssa.benchmark.results import Result
 from realssa.benchmark.rows import Row
 from realssa.report import notes, sweeps, tables
 from realssa.report.cells import Columns, Table, formatted, heading
-from realssa.report.cost_chart import CostChart, Point, cost_chart
+from realssa.report.cost_chart import CostChart, CostPoint, cost_chart
 from realssa.report.names import shortened
 from realssa.report.pages import render
 from realssa.report.players import player, svg_url
@@ -87,7 +87,7 @@ def _cost_charts(group: Group) -> list[tuple[CostChart, CostChart]]:
     operations, sizes = [], []
     for row in group.ranked:
         profile = row.run.profile or {}
-        point = Point(row.name, str(row.rank), 0, row.scores[group.metric].mean, bool(row.causal))
+        point = CostPoint(row.name, str(row.rank), 0, row.scores[group.metric].mean, bool(row.causal))
         if macs := profile.get("macs_with_lips"):
             operations.append(point._replace(cost=macs / 1e9 / profile["seconds"]))
         if parameters := profile.get("parameters_with_lips"):

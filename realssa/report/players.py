@@ -8,13 +8,14 @@ from dataclasses import dataclass
 import matplotlib.image
 import numpy as np
 import soundfile
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from realssa.metrics.spectra import power_spectra
 from realssa.units import MOUTH_PX, SAMPLE_RATE, Audio, Mouth
 
 RANGE_DB = 70
 COLOUR_MAP = "magma"
+_WINDOW = 320
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,15 @@ def player(signals: Mapping[str, Audio], mouth: Mouth | None) -> Player:
 
 def spectrograms(signals: Mapping[str, Audio]) -> dict[str, NDArray[np.float32]]:
     """Pictures with 8 kHz at the top, in dB below the loudest point of any."""
-    powers = {name: power_spectra(signal, 320, 160).T[::-1] + 1e-20 for name, signal in signals.items()}
+    powers = {name: _power(signal).T[::-1] + 1e-20 for name, signal in signals.items()}
     peak = max(power.max() for power in powers.values())
     return {name: 10 * np.log10(power / peak) for name, power in powers.items()}
+
+
+def _power(signal: Audio) -> NDArray[np.float32]:
+    """Frames × bins, with Hann windows that overlap by half."""
+    frames = sliding_window_view(np.pad(signal, _WINDOW // 2), _WINDOW)[:: _WINDOW // 2]
+    return np.abs(np.fft.rfft(frames * np.hanning(_WINDOW))).astype(np.float32) ** 2
 
 
 def data_url(kind: str, content: bytes) -> str:

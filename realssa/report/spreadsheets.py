@@ -63,6 +63,7 @@ def line(group: Group, row: Row) -> dict[str, Any]:
         "profiled_seconds": profile.get("seconds"),
         "profiled_hardware": profile.get("hardware"),
         "profiled_threads": profile.get("threads"),
+        "profiled_speedups": profile.get("speedups") or None,
         "fingerprint": group.data.fingerprint,
         "split": group.data.split,
         "protocol": group.data.protocol,

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from realssa.benchmark.conditions import CONDITIONS
 from realssa.benchmark.leaderboard import LIP_LOSSES, UNSEEN, Group
@@ -120,10 +121,12 @@ def details(columns: Columns) -> list[Table]:
     return [table for table in (*tables, _seeds(group)) if table.rows]
 
 
-def _machine(profile: dict) -> str:
+def _machine(profile: dict[str, Any]) -> str:
     hardware = profile.get("hardware", "unnamed hardware")
     on_cpu = profile.get("device") == "cpu" and profile.get("threads")
-    return f"{hardware} with {counted(profile['threads'], 'thread')}" if on_cpu else hardware
+    used = [counted(profile["threads"], "thread")] if on_cpu else []
+    used += profile.get("speedups", "").split()
+    return f"{hardware} ({', '.join(used)})" if used else hardware
 
 
 def _seeds(group: Group) -> Table:
