@@ -3,6 +3,7 @@
     python benchmarks/generate.py --data ../shared/data --peer ../shared/tools/peer_generate.py
 
 Our time is the whole command's. The peer's is the one it prints, which leaves out its start and its decoding of noise.
+The protocol `wild` is timed at the same count, also with its sources cached.
 """
 
 import argparse
@@ -29,17 +30,20 @@ def main() -> None:
         both = ["--speech", args.data / "LibriSpeech", "--noise", args.data / "noise"]
         both += ["--count", args.count, "--jobs", args.jobs, "--out", out]
         ours = [sys.executable, "-m", "realssa", "generate", "--target", args.data / "grid"]
+        ours += ["--events", args.data / "events", *both]
+        wild = [*ours, "--protocol", "wild"]
         seconds = {}
-        for name in ("first run", "sources cached"):
+        for name, command in [("first run", ours), ("sources cached", ours), ("caching", wild), ("wild", wild)]:
             start = time.perf_counter()
-            subprocess.run([*ours, "--events", args.data / "events", *both], check=True, env=os.environ | cache)
+            subprocess.run(command, check=True, env=os.environ | cache)
             seconds[name] = time.perf_counter() - start
             shutil.rmtree(out)
         peer = [sys.executable, args.peer, "--seconds", str(GRID_SECONDS), *both]
         peer_s = float(subprocess.run(peer, check=True, capture_output=True).stdout.split()[-1])
     print(f"peer: {peer_s:.1f} s")
-    for name, took in seconds.items():
-        print(f"realssa, {name}: {took:.1f} s, {peer_s / took:.1f}x")
+    for name in ("first run", "sources cached"):
+        print(f"realssa, {name}: {seconds[name]:.1f} s, {peer_s / seconds[name]:.1f}x")
+    print(f"wild: {seconds['wild']:.1f} s, {seconds['wild'] / seconds['sources cached']:.2f} times the plain scenes'")
 
 
 if __name__ == "__main__":

@@ -22,8 +22,8 @@ from realssa.datasets import manifest, mouths
 from realssa.datasets.card import Job
 from realssa.generation.drawing import Drawing
 from realssa.generation.folder import Folder
-from realssa.generation.sources import describe
-from realssa.simulation.renderer import Outcome
+from realssa.generation.preparing import describe
+from realssa.simulation.renderer import Measurements
 from realssa.simulation.scene_files import load_scenes
 
 
@@ -56,10 +56,10 @@ def main() -> None:
     args = parser.parse_args()
     corpora = {role: corpus(role, args.clips, args.clips // 150) for role in ("target", "speech")}
     corpora |= {role: corpus(role, args.clips // 30, 0) for role in ("noise", "events")}
-    start, writing_s, blank = time.process_time(), 0.0, Outcome(0, 0, 0, [], 0, [], [])
+    start, writing_s, blank = time.process_time(), 0.0, Measurements(0, 0, 0, [], 0, [], [], None)
     job = Job(
         scenes=load_scenes(), corpora={role: describe(each, role) for role, each in corpora.items()}, seed=0,
-        hours=args.hours, count=args.count, split_by="speaker", mics=1, stems="none", engine="native",
+        hours=args.hours, count=args.count, split_by="speaker", mics=1, stems="none", engine="native", recipe_format=2,
     )  # fmt: skip
     plan, shards = Drawing(job, corpora).plan(), []
     with tempfile.TemporaryDirectory() as scratch:

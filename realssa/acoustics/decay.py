@@ -9,8 +9,8 @@ from realssa.units import SAMPLE_RATE, Audio
 DIRECT_SAMPLES = SAMPLE_RATE * 25 // 10_000
 """What arrives within 2.5 ms of the direct sound counts as direct."""
 
-DRIEST_DRR_DB = 20
-"""Above this, the direct sound leaves under 15 dB of the 30 dB over which a decay is measured."""
+DRIEST_DRR_DB = 15
+"""Above this, the direct sound leaves under 20 dB of the 30 dB over which a decay is measured."""
 _STEP = SAMPLE_RATE // 2000
 _LEAST_FIT = 0.9
 """The share of the curve's variance that a line must explain. Lone echoes make steps, which have no slope."""

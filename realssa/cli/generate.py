@@ -1,11 +1,12 @@
-import re
+"""`realssa generate`."""
+
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from realssa.cli.options import DEFAULT_DATA, Jobs, Overrides, Scheduler
+from realssa.cli.options import DEFAULT_DATA, Jobs, Overrides, Scheduler, parse_shard
 from realssa.errors import RealssaError
 
 SplitBy = StrEnum("SplitBy", "speaker clip")
@@ -19,6 +20,10 @@ def _corpus(what: str) -> Any:
 
 def _choice(help: str) -> Any:
     return typer.Option(case_sensitive=False, help=help)
+
+
+def _word(choice: StrEnum | None) -> Any:
+    return choice and choice.value
 
 
 def generate(
@@ -58,15 +63,23 @@ def generate(
 
     if no_split and split_by:
         raise RealssaError("Give either --no-split or --split-by, not both.")
-    if not (part := re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", shard)):
-        raise RealssaError(f"--shard {shard} is not of the form I/N, such as 3/16.")
     corpora = configured_corpora({"target": target, "speech": speech, "noise": noise, "events": events, "music": music})
-    choices: dict[str, Any] = {"stems": stems.value, "engine": engine.value, "corpora": corpora}
-    choices["split_by"] = "none" if no_split else split_by and split_by.value
     request = generation.GenerationRequest(
-        out, hours, count, protocol, manifest, scene or (), parse_overrides(overrides or ()),
-        seed=seed, mics=mics, shard=(int(part[1]), int(part[2])), **choices,
-    )  # fmt: skip
+        out=out,
+        hours=hours,
+        count=count,
+        protocol=protocol,
+        manifest=manifest,
+        scenes=scene or (),
+        overrides=parse_overrides(overrides or ()),
+        corpora={str(role): place for role, place in corpora.items()},
+        seed=seed,
+        split_by="none" if no_split else _word(split_by),
+        mics=mics,
+        stems=_word(stems),
+        engine=_word(engine),
+        shard=parse_shard(shard),
+    )
     with workers(jobs, scheduler):
         card = generation.generate(request)
     if card is None:

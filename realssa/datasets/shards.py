@@ -80,9 +80,6 @@ def encode_audio(signal: Audio) -> bytes:
     return file.getvalue()
 
 
-encode_flac = encode_audio
-
-
 def decode_audio(content: bytes) -> Audio:
     """Microphones × samples."""
     return from_pcm(soundfile.read(io.BytesIO(content), dtype="int16", always_2d=True)[0].T)

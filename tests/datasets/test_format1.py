@@ -37,7 +37,8 @@ def test_an_old_set_opens_whole_with_every_further_condition_off():
     assert data.fingerprint == FINGERPRINT and verify(OLD) == (2, [], None)
     assert data.table[["overlap", "target_absent", "n_mics", "resolution_px"]].values.tolist() == [[1, 0, 1, 96]] * 2
     for example, row, target in zip(data, stored, data.target_clips(), strict=True):
-        assert example.recipe.target.clip.key == row["recipe"]["target"]["clip"]["key"] == target.name
+        assert example.recipe.target.clip.key == row["recipe"]["target"]["clip"]["key"]
+        assert target.content == row["recipe"]["target"]["clip"]["digest"]
         assert [track.sir_db for track in example.recipe.far] == [track["sir_db"] for track in row["recipe"]["far"]]
     assert "--from manifest.parquet" in data.command
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -7,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import realssa
+from realssa.acoustics.loudness import Meter
 from realssa.corpora import Store
 from realssa.datasets.verification import verify
 from realssa.generation import GenerationRequest, generate
@@ -121,3 +123,12 @@ def test_rows_are_read_at_random_with_only_a_few_shards_in_memory(demo_set, tmp_
         for index in np.random.default_rng(0).permutation(len(rows)):
             example, row = data[index], rows.iloc[index]
             assert (example.id, example.recipe.seed, len(example.near)) == (row.id, row.recipe["seed"], row.n_near)
+
+
+def test_a_block_that_rounding_moves_across_a_loudness_gate_is_no_problem(tmp_path):
+    generate(GenerationRequest(tmp_path, manifest=Path(__file__).with_name("on_a_gate.parquet")))  # 2 of 20,000
+    data = realssa.load(tmp_path)
+    for example, stated in zip(data, data.table.near_sir_db, strict=True):
+        plain = [Meter(example.target).lufs() - Meter(talker).lufs() for talker in example.near]
+        assert np.abs(plain - stated).max() > 0.1
+    assert not verify(tmp_path).problems

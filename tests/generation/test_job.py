@@ -219,7 +219,10 @@ def test_a_target_without_a_face_gives_way(tmp_path, own_corpora, shared):
             for _ in range(25):
                 video.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((120, 160, 3), 90 + number, np.uint8))))
             video.mux(stream.encode())
-    card = small(tmp_path / "set", own_corpora | {"target": str(tmp_path / "faces")}, count=12)
+    corpora = own_corpora | {"target": str(tmp_path / "faces")}
+    with pytest.raises(RealssaError, match="need 1 in the test split; found 0"):  # the splits do not bend
+        small(tmp_path / "set", corpora, count=12)
+    card = small(tmp_path / "set", corpora, count=12, split_by="none")
     assert set(realssa.load(tmp_path / "set").table.target_speaker) == {"s2", "s3", "s4"}
     assert card.left_out["target"] and all(
         "wall" in key and "face" in why for key, why in card.left_out["target"].items()
