@@ -16,6 +16,7 @@ from realssa import RealssaError, models
 from realssa.benchmark.experiment import parse_grid, read_experiment
 from realssa.benchmark.planning import entrants_of
 from realssa.benchmark.results import read_result
+from realssa.metrics import METRICS
 from realssa.storage.folders import bundled
 from tests.benchmark.benching import QUICK, SHORT, USERS, bench, current, here, results, run, sets, write_module
 from tests.cluster import dask_cluster
@@ -142,6 +143,7 @@ def toy_runs(tmp_path_factory):
 def test_each_of_the_papers_experiments_runs_at_toy_size(here, monkeypatch, toy_runs, name):
     """Small networks take one step on the demo corpus. Random lip encoders and weights stand in for published ones."""
     shipped = read_experiment(name)
+    assert set((shipped.metrics or "sdr").split(",")) <= {*METRICS, "dnsmos"}
     rows = []
     for entrant in entrants_of(shipped.with_options({"data": ["small"], "test": ["one"]})):
         model, request = entrant.request.model, entrant.request
@@ -150,17 +152,7 @@ def test_each_of_the_papers_experiments_runs_at_toy_size(here, monkeypatch, toy_
             models.save(models.create(model, lip_encoder="small", **SMALL[model]), f"{model}.safetensors")
             rows.append({"model": model, "checkpoint": f"{model}.safetensors"})
             continue
-        models.create(
-            model,
-            **{key: value for key, value in request.overrides.items() if key in models.describe(model).setting_names},
-            lip_encoder="small",
-        )
-        encoder = request.lip_encoder or "small"
-        settings = (
-            request.overrides
-            | SMALL[model]
-            | {key: value for key, value in entrant.grid.items() if key != "lip_encoder"}
-        )
+        encoder, settings = request.lip_encoder or "small", SMALL[model] | request.overrides
         if request.lip_encoder:
             settings["lip_weights"] = f"{encoder}.safetensors"
             models.save(models.create("tiny", lip_encoder=encoder), settings["lip_weights"])
