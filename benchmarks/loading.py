@@ -1,43 +1,51 @@
 """Training crops a second on one core, through the trainer's own loader: mixed on the fly, and stored.
 
-    python benchmarks/loading.py [DATA]
+    python benchmarks/loading.py [DATA] [--crops 1024]
 
-Without DATA it generates a set of all four scenes from the demo corpus. Each crop is 2 s with its lips;
-planning the fresh recipes is part of the time.
+Without DATA it generates a set of all four scenes from the demo corpus. Each crop is 2 s with its lips, in batches of
+32. Planning the fresh recipes is part of the time, which is the process's CPU time. A GPU's loaders each run this loop.
 """
 
-import sys
+import argparse
 import tempfile
 import time
 from pathlib import Path
 
 import threadpoolctl
+import torch
 
-from realssa.generation import Request as Generation
-from realssa.generation import generate
-from realssa.training import Request, plan
-from realssa.training.loop import Fitting
+from realssa.generation import GenerationRequest, generate
+from realssa.training import TrainingRequest, plan_training
+from realssa.training.crops import ExampleStream
+from realssa.training.loading import TrainingBatches
 
-CROPS, BATCH = 1024, 4
+BATCH = 32
 
 
-def crops_per_second(data: Path, mixing: str, contrastive: float, scratch: Path) -> float:
-    settings = {"mixing": mixing, "contrastive": contrastive, "crop_s": 2, "batch_size": BATCH, "loaders": 0}
-    job = plan(Request("tiny", data, "1m", overrides=settings | {"epoch_crops": CROPS}, device="cpu"))
-    next(iter(Fitting(job, scratch).train_dataloader()))  # loads the compiled kernels
-    start = time.perf_counter()
-    crops = sum(len(batch["mixture"]) for batch in Fitting(job, scratch).train_dataloader())
-    return crops / (time.perf_counter() - start)
+def crops_per_second(data: Path, mixing: str, contrastive: float, crops: int) -> float:
+    settings = {"mixing": mixing, "contrastive": contrastive}
+    plan = plan_training(TrainingRequest("tiny", data, "1m", overrides=settings, device="cpu"))
+    stream = ExampleStream(plan.train, 0, mixing == "fresh")
+    batches = TrainingBatches(stream, plan.objective.cut, plan.recipe.crop_frames, BATCH)
+    loaded = batches.of_steps(range(1 + crops // BATCH), loaders=0, device=torch.device("cpu"))
+    next(loaded)  # loads the compiled kernels
+    start = time.process_time()
+    return sum(len(batch["mixture"]) for batch in loaded) / (time.process_time() - start)
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path, nargs="?")
+    parser.add_argument("--crops", type=int, default=1024)
+    options = parser.parse_args()
+    torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch, threadpoolctl.threadpool_limits(1):
-        data = Path(sys.argv[1] if sys.argv[1:] else f"{scratch}/data")
-        if not sys.argv[1:]:
+        data = options.data or Path(scratch, "data")
+        if options.data is None:
             corpora = dict.fromkeys(("target", "speech", "noise", "events"), "demo")
-            generate(Generation(out=data, count=400, corpora=corpora))
+            generate(GenerationRequest(out=data, count=400, corpora=corpora))
         for mixing in ("fresh", "stored"):
-            plain, with_near = (crops_per_second(data, mixing, weight, Path(scratch)) for weight in (0, 1))
+            plain, with_near = (crops_per_second(data, mixing, weight, options.crops) for weight in (0, 1))
             print(f"{mixing:6}  {plain:5.0f} crops/s  {with_near:5.0f} with near talkers for the contrastive loss")
 
 

@@ -18,5 +18,3 @@ __all__ = [
     "run_of",
     "train",
 ]
-
-Request, Plan, plan, carry_out = TrainingRequest, TrainingPlan, plan_training, train

@@ -56,8 +56,10 @@ def _opening(plan: TrainingPlan, folder: Path, resumes: bool) -> str:
         lines.append("There is nothing to validate on, so the last weights are kept.")
     if plan.start and not resumes:
         lines.append(f"Starting from {plan.request.init}. {plan.start.report()}")
-        if plan.start.seen is None:
-            lines.append("That file does not say which clips it was trained on, so only this run's are recorded.")
+        if plan.init_history_unknown:
+            lines.append(
+                "That file does not name all the clips that it was trained on, so only this run's are recorded."
+            )
     return "\n".join(lines)
 
 

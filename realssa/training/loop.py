@@ -302,6 +302,7 @@ class TrainingLoop:
             self.team.size,
             torch.get_num_threads(),
         )
+        progress.init_history_unknown = plan.init_history_unknown
         progress.hardware = hardware(self.team.device)
         progress.data_name, progress.options = plan.train.name, plan.options()
         self.clock.wait()

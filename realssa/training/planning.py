@@ -25,7 +25,7 @@ from realssa.training.logs import require_loggers
 from realssa.training.objective import Objective
 from realssa.training.optimising import Optimisation
 from realssa.training.recipe import Hook, TrainingRecipe
-from realssa.training.runs import Identity
+from realssa.training.runs import Identity, run_of
 from realssa.training.separation import Separation
 from realssa.training.team import process_left_as_found, seed_everything
 
@@ -65,6 +65,14 @@ class TrainingPlan(NamedTuple):
     hooks: dict[str, Hook]
     start: models.Start | None
     notes: list[str]
+
+    @property
+    def init_history_unknown(self) -> bool:
+        """Whether `--init` gave weights that were trained on more than their file says."""
+        if self.start is None or self.start.seen is None:
+            return self.start is not None
+        earlier = run_of(models.checkpoint_file(str(self.request.init)))
+        return earlier is not None and earlier.progress.init_history_unknown
 
     def seen(self) -> Digests:
         """The clips and speakers that the weights will have been trained on, with those of `--init`."""
@@ -308,7 +316,3 @@ def _code(model: Any, hooks: Mapping[str, Hook], recipe: TrainingRecipe) -> dict
             sys.modules["realssa.datasets.simulated"], within=("datasets", "simulation", "acoustics")
         )
     return digests
-
-
-def source_digest(model: Any) -> str:
-    return str(models.code_digests(model))

@@ -150,7 +150,3 @@ class Separation(Objective):
 def _improvement(estimate: Tensor, batch: Batch) -> Tensor:
     before = losses.negative_si_snr(losses.reference_mixture(batch), batch["target"])
     return before - losses.negative_si_snr(estimate, batch["target"])
-
-
-def users_estimate(model: Any, mixture: Tensor, mouth: Tensor) -> Tensor:
-    return models.run(model, mixture, mouth).estimate

@@ -61,6 +61,8 @@ class Progress(pydantic.BaseModel):
     options: list[str] = []
     code_changes: list[str] = []
     """The modules that changed while the run was under way."""
+    init_history_unknown: bool = False
+    """The run started from weights that do not say what they were trained on."""
     model_file_sha256: str = ""
     log: list[Row] = []
     unlogged: list[Row] = []

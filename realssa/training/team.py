@@ -1,5 +1,6 @@
 """The processes that train one model together, on Lightning Fabric."""
 
+import functools
 import logging
 import multiprocessing
 import os
@@ -100,7 +101,7 @@ def spawn(devices: Devices, work: Callable[..., None], *arguments: Any) -> None:
     """Call `work(team, *arguments)` in a new process for each device. The first error for the user is raised here."""
     errors = multiprocessing.get_context("spawn").SimpleQueue()
     try:
-        _fabric(devices).launch(_member, work, arguments, errors)
+        _fabric(devices).launch(functools.partial(_member, work=work, arguments=arguments, errors=errors))
     except (torch.multiprocessing.ProcessRaisedException, torch.multiprocessing.ProcessExitedException) as failure:
         if isinstance(failure, torch.multiprocessing.ProcessExitedException) and failure.signal_name:
             raise RealssaError(

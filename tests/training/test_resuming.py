@@ -1,3 +1,4 @@
+import json
 import pickle
 import re
 import shutil
@@ -7,9 +8,12 @@ from pathlib import Path
 import pytest
 import torch
 
+import realssa
 from realssa import RealssaError
 from realssa.storage.atomic import sole_writer
 from realssa.training import read_run, resuming, run_folder, run_of, train
+from realssa.training.crops import ExampleStream
+from realssa.training.losses import negative_si_snr
 from tests.training.trials import USERS, last_weights, log, planned, weights
 
 FORMAT_1 = Path(__file__).parent / "format_1"
@@ -161,3 +165,49 @@ def test_our_own_code_is_part_of_a_runs_identity(demo_set):
     stored, fresh = (planned(demo_set, model="tiny", mixing=kind).identity.code for kind in ("stored", "fresh"))
     assert {"realssa.models.tiny", "realssa.training.loop", "realssa.training.losses"} <= stored.keys()
     assert "realssa.simulation.renderer" in fresh.keys() - stored.keys() and "realssa.models.ctcnet" not in stored
+
+
+@pytest.fixture
+def format_1_run(demo_set, tmp_path, monkeypatch):
+    """Seven of twelve steps in batches of four, by realssa 0.1.0, and now said to be on this set."""
+    shutil.copytree(FORMAT_1, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    (record,) = tmp_path.glob("*/run.json")
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"data": realssa.load(demo_set).fingerprint}))
+    yield record.parent
+    sys.modules.pop("old_model", None)
+
+
+def as_in_format_1(data, budget="12steps"):
+    return planned(data, budget, "old_model:Filter", epoch_crops=16, batch_size=None)
+
+
+def test_an_unfinished_run_of_format_1_resumes_with_the_same_command(demo_set, format_1_run, tmp_path, stop_at):
+    plan, saved = as_in_format_1(demo_set), torch.load(format_1_run / "state.pt", weights_only=True)["tensors"]
+    before = weights(run_of(format_1_run / "model.safetensors"))
+    assert run_folder(plan, tmp_path) == format_1_run
+    stop_at(9, as_in_format_1(demo_set), format_1_run)
+    run = in_own_folder(as_in_format_1(demo_set), tmp_path)
+    assert run.folder == format_1_run and log(run).step.tolist() == [4, 8, 12] and "--set=batch_size=4" in run.options
+    assert [weights(read_run(kept)) for kept in format_1_run.glob("earlier/*")] == [before]
+
+    model, stream = plan.objective.model, ExampleStream(plan.train, 0, fresh=False)
+    plan.objective.load_state_dict(saved["weights"])
+    optimizer = torch.optim.AdamW(model.parameters())
+    optimizer.load_state_dict(saved["optimizer"])
+    for step, share in zip(range(7, 12), [1, 1, 0.75, 0.5, 0.25], strict=True):
+        pairs = [stream[index] for index in range(4 * step, 4 * step + 4)]
+        batch = torch.utils.data.default_collate([plan.objective.cut(example, 10, rng) for example, rng in pairs])
+        optimizer.zero_grad()
+        negative_si_snr(model(batch["mixture"], None), batch["target"]).mean().backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 5)
+        optimizer.param_groups[0]["lr"] = 1e-3 * share
+        optimizer.step()
+    torch.testing.assert_close(last_weights(run.folder), torch.nn.utils.parameters_to_vector(model.parameters()))
+    assert train(as_in_format_1(demo_set, "14steps"), format_1_run).progress.steps == 14
+
+
+def test_a_run_of_format_1_knows_that_its_model_was_edited(demo_set, format_1_run, tmp_path):
+    with (tmp_path / "old_model.py").open("a") as file:
+        file.write("GAIN = 2\n")
+    assert run_folder(as_in_format_1(demo_set), tmp_path) != format_1_run

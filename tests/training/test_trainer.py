@@ -52,7 +52,7 @@ def test_weights_and_biases_gets_the_rows_offline(demo_set, tmp_path, monkeypatc
 
 def test_training_lowers_the_loss_and_the_rate(demo_set, tmp_path):
     run = train(
-        planned(demo_set, "60steps", "tiny", epoch_crops=80, batch_size=4, learning_rate=0.01, val_clips=99), tmp_path
+        planned(demo_set, "60steps", STEADY, epoch_crops=80, batch_size=4, learning_rate=0.01, val_clips=99), tmp_path
     )
     rows = log(run).dropna()
     assert rows.val_loss.iloc[-1] < rows.val_loss.iloc[0] and rows.si_snri.iloc[-1] > rows.si_snri.iloc[0] + 0.1
@@ -179,6 +179,7 @@ def test_init_takes_what_fits_and_the_checkpoint_knows_the_clips_of_both_runs(de
     assert torch.equal(plan.objective.model.mask.weight, models.load(first.checkpoint).mask.weight)
     assert set(plan.train.table.scene) == {"outdoor"} and set(plan.val.table.scene) == {"outdoor"}
     second = train(plan, tmp_path / "second")
+    assert not second.progress.init_history_unknown
     assert re.search(r"starts afresh: lstm.*l1", capsys.readouterr().err)
     data = realssa.load(demo_set, "train")
     by_first, by_second = (
@@ -188,6 +189,13 @@ def test_init_takes_what_fits_and_the_checkpoint_knows_the_clips_of_both_runs(de
     cafe, street = (data.table.scene == name for name in ("medium_indoor", "outdoor"))
     assert by_first[cafe].all() and not by_first[street].all() and by_second[cafe | street].all()
     assert second.identity.folder_name != planned(demo_set, "1steps", "tiny", scenes=("street",)).identity.folder_name
+
+
+def test_weights_of_unknown_history_stay_so(demo_set, tmp_path, donor):
+    first = train(planned(demo_set, "1steps", "tiny", init=str(donor)), tmp_path)
+    assert (
+        first.progress.init_history_unknown and planned(demo_set, model="tiny", init=str(tmp_path)).init_history_unknown
+    )
 
 
 @pytest.mark.parametrize("name", ["falcon", "tiny", GAIN])
