@@ -18,15 +18,18 @@ import torch
 
 from realssa import models
 from realssa.benchmark.profiler.costs import Stopwatch
-from realssa.models.base import noise_clip as noise
+from realssa.models.base import noise_clip
+from realssa.process import keep_freed_memory
 from realssa.units import FRAME_RATE
 
 ROUNDS = 2
 
 
 def speed(peer: str | None) -> None:
-    clip, square = noise(2 * FRAME_RATE), torch.randn(2048, 2048)
-    runs = {"matrix product": partial(torch.mm, square, square), "dolphin": partial(models.create("dolphin"), *clip)}
+    clip, square = noise_clip(2 * FRAME_RATE), torch.randn(2048, 2048)
+    keep_freed_memory()  # as our commands do; the peer gains too
+    dolphin = models.accelerate(models.create("dolphin"))
+    runs = {"matrix product": partial(torch.mm, square, square), "dolphin": partial(dolphin, *clip)}
     if peer:
         runs["peer"] = partial(models.create(peer), *clip)
     stopwatches = {name: Stopwatch(torch.device("cpu")) for name in runs}
@@ -43,7 +46,7 @@ def speed(peer: str | None) -> None:
 
 def memory(seconds: int) -> None:
     start = time.process_time()
-    estimate = models.create("dolphin")(*noise(seconds * FRAME_RATE))
+    estimate = models.accelerate(models.create("dolphin"))(*noise_clip(seconds * FRAME_RATE))
     assert estimate.isfinite().all()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     print(

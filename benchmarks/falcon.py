@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from realssa import models
+from realssa.process import keep_freed_memory
 
 PEER_PRODUCTS = {"inference": 5.6, "training step": 18.0}
 
@@ -61,7 +62,9 @@ def main() -> None:
     if factory:
         network = models.create(factory)
         rows["authors"] = timings(network, lambda mixture, lips: network(mixture, lips.mT))
-    for accelerated in (False, True):  # in this order, as accelerating changes the whole process
+    for accelerated in (False, True):
+        if accelerated:
+            keep_freed_memory()  # as our commands do; it lasts, so the plain rows come first
         for name in ("falcon-release", "falcon"):
             rows[name + ", accelerated" * accelerated] = ours(name, accelerated)
             products.append(median_ms(lambda: square @ square, repeats=3))

@@ -22,7 +22,7 @@ PARTS = 3
 
 @torch.inference_mode()
 def windowed_real_time_factor(clock: Callable[[], float]) -> float:
-    model, times = models.create("falcon-release"), []
+    model, times = models.accelerate(models.create("falcon-release")), []
     mouth = torch.randint(256, (1, 2 * FRAME_RATE, MOUTH_PX, MOUTH_PX), dtype=torch.uint8)
     for _ in range(6):
         start = clock()

@@ -5,7 +5,7 @@ import torch
 
 from realssa import models
 from realssa.errors import RealssaError
-from realssa.models.lips import create_lip_encoder
+from realssa.models.lips import lip_encoder
 from tests.models.golden import error, seeded_tensors
 
 
@@ -116,7 +116,7 @@ def test_the_causal_form_refuses_the_authors_file(weights_folder):
 
 
 def test_the_lip_encoder_alone_takes_its_weights_from_the_release(weights_folder, golden):
-    encoder = create_lip_encoder("dp-lipcoder").eval()
+    encoder = lip_encoder("dp-lipcoder").eval()
     encoder.load_pretrained()
     with torch.no_grad():
         assert error(encoder(torch.from_numpy(golden["a_frames"])[None])[0], golden["a_lip_out"]) < 1e-4

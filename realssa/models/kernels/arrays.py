@@ -48,7 +48,7 @@ def in_parallel(function: Any, *arguments: Tensor | float) -> None:
 
 def array(x: Tensor) -> Floats:
     """The values of `x` in C order. A contiguous tensor shares its memory with the result."""
-    return np.ascontiguousarray((x.detach() if x.requires_grad else x).numpy())
+    return (x.detach() if x.requires_grad else x).contiguous().numpy()
 
 
 @kernel

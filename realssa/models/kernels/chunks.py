@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
 from realssa.models.kernels.arrays import ONE, Floats, array, kernel, sigmoid, summing_kernel
+from realssa.models.kernels.onednn import ConvolvedLinear
 from realssa.models.layers import Attend, Depthwise, Injection, State
 from realssa.models.layers.recurrent import FullPrecisionLSTM
 from realssa.models.layers.resampling import nearest_index
@@ -23,11 +23,11 @@ from realssa.models.lips.resnet import ResNet
 Index = NDArray[np.int64]
 TWO = np.float32(2)
 _SMALL = 2**17  # elements
-_MANY_FILTERS = 256  # the layers of the ResNet that see 6 × 6 pixels or fewer
+_MANY_FILTERS = 128  # the layers of the ResNet that see 11 × 11 pixels or fewer
 
 
 def _is_small(x: Tensor) -> bool:
-    return 0 < x.numel() < _SMALL
+    return 0 < x.numel() < _SMALL and x.dtype == torch.float32
 
 
 @kernel
@@ -47,6 +47,35 @@ def _add_product(out: Floats, a: Floats, b: Floats) -> None:
             factor = a[n, k]
             for m in range(out.shape[1]):
                 out[n, m] += factor * b[k, m]
+
+
+@kernel
+def _affine(rows: Floats, matrix: Floats, bias: Floats) -> Floats:
+    size = len(rows) * len(bias)
+    room = np.empty(size + 16, np.float32)
+    skip = -np.int64(room.ctypes.data) % 64 // 4  # so that no vector straddles two cache lines
+    out = room[skip : skip + size].reshape(len(rows), len(bias))
+    for n in range(len(out)):
+        _copy(bias, out[n])
+    _add_product(out, rows, matrix)
+    return out
+
+
+class ChunkLinear(ConvolvedLinear):
+    """A small linear map, from a copy of its weights in the order in which they are read."""
+
+    def adopt(self, plain: nn.Linear) -> None:
+        """Copy the present weights, unless a hook works them out at each call."""
+        self.terms = None
+        if isinstance(plain.weight, nn.Parameter) and _is_small(plain.weight):
+            bias = torch.zeros(self.out_features) if plain.bias is None else plain.bias
+            self.terms = array(plain.weight.T), array(bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.terms is None or not _is_small(x) or x.shape[-1] != self.in_features:
+            return super().forward(x)
+        out = _affine(array(x).reshape(-1, self.in_features), *self.terms)
+        return torch.from_numpy(out.reshape(*x.shape[:-1], -1))
 
 
 @summing_kernel
@@ -146,7 +175,7 @@ class FusedInjection(Injection):
 def _lstm(gates: Floats, recurrent: Floats, state: Floats, out: Floats, way: int) -> None:
     """`gates` is steps × sequences × (i, f, g, o) from the inputs. Direction `way` updates its part of `state`."""
     steps, sequences, _, width = out.shape
-    hidden, cell, recurrent = state[0, way], state[1, way], recurrent.T.copy()
+    hidden, cell = state[0, way], state[1, way]
     for step in range(steps):
         t = steps - 1 - step if way else step
         z = gates[t]
@@ -173,16 +202,23 @@ def _lstm(gates: Floats, recurrent: Floats, state: Floats, out: Floats, way: int
 class ChunkLSTM(FullPrecisionLSTM):
     """One layer of an LSTM on a few steps or a few sequences."""
 
+    def adopt(self, plain: nn.LSTM) -> None:
+        """Copy the present weights of each direction, in the order in which they are read."""
+        self.directions = [
+            (array(inputs.T), array(recurrent.T), array(bias + other_bias))
+            for inputs, recurrent, bias, other_bias in plain.all_weights
+        ]
+
     def forward(self, x: Tensor, start: tuple[Tensor, Tensor] | None = None) -> Any:  # type: ignore[override]
         if self.num_layers > 1 or not _is_small(x):
             return super().forward(x, start)
-        x, weights, (steps, sequences, _) = x.contiguous(), self.all_weights, x.shape
-        state = np.zeros((2, len(weights), sequences, self.hidden_size), np.float32)
+        (steps, sequences, _), rows = x.shape, array(x).reshape(-1, self.input_size)
+        state = np.zeros((2, len(self.directions), sequences, self.hidden_size), np.float32)
         if start:
             state[0], state[1] = map(array, start)
-        out = np.empty((steps, sequences, len(weights), self.hidden_size), np.float32)
-        for way, (inputs, recurrent, bias, other_bias) in enumerate(weights):
-            _lstm(array(functional.linear(x, inputs, bias + other_bias)), array(recurrent), state, out, way)
+        out = np.empty((steps, sequences, len(self.directions), self.hidden_size), np.float32)
+        for way, (inputs, recurrent, bias) in enumerate(self.directions):
+            _lstm(_affine(rows, inputs, bias).reshape(steps, sequences, -1), recurrent, state, out, way)
         last = torch.from_numpy(state[0]), torch.from_numpy(state[1])
         return torch.from_numpy(out.reshape(steps, sequences, -1)), last
 
@@ -244,9 +280,19 @@ class _PatchConv(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         if len(images) > 1:
             return self.convolution(images)
-        padded = functional.pad(images[0].permute(1, 2, 0), (0, 0, *[self.side // 2] * 4))
-        patches = padded.unfold(0, self.side, self.stride).unfold(1, self.side, self.stride).permute(0, 1, 3, 4, 2)
+        patches = _patches(array(images.permute(0, 2, 3, 1))[0], self.side, self.stride)
         rows, columns = patches.shape[:2]
-        out = self.bias[None].repeat(rows * columns, 0)
-        _add_product(out, array(patches.reshape(rows * columns, -1)), self.matrix)
-        return torch.from_numpy(out).view(1, rows, columns, -1).permute(0, 3, 1, 2)
+        out = _affine(patches.reshape(rows * columns, -1), self.matrix, self.bias)
+        return torch.from_numpy(out.reshape(1, rows, columns, -1).transpose(0, 3, 1, 2))
+
+
+@kernel
+def _patches(image: Floats, side: int, stride: int) -> Floats:
+    """rows × columns × channels → the centred square around every `stride`-th pixel, with zeros beyond the edges."""
+    rows, columns, channels = image.shape
+    patches = np.zeros((-(-rows // stride), -(-columns // stride), side, side, channels), np.float32)
+    for row, column, down, right in np.ndindex(patches.shape[:4]):
+        y, x = row * stride + down - side // 2, column * stride + right - side // 2
+        if 0 <= y < rows and 0 <= x < columns:
+            _copy(image[y, x], patches[row, column, down, right])
+    return patches

@@ -1,4 +1,4 @@
-"""Lip encoders: mouth frames → one feature vector per frame. Each is the `ENCODER` of a module named after it."""
+"""Lip encoders: mouth frames → one feature vector per frame."""
 
 import importlib
 from pathlib import Path
@@ -6,9 +6,17 @@ from pathlib import Path
 from realssa.errors import RealssaError
 from realssa.models.lips.base import CROP_PX, LipEncoder, normalised
 
-__all__ = ["CROP_PX", "LIP_ENCODERS", "LipEncoder", "create_lip_encoder", "lip_encoder", "normalised"]
+__all__ = ["CROP_PX", "LIP_ENCODERS", "LipEncoder", "lip_encoder", "normalised"]
 
-LIP_ENCODERS = ("resnet", "small", "dp-lipcoder", "dp-lipcoder-causal", "lipcoder", "lip-autoencoder")
+LIP_ENCODERS = {
+    "resnet": ("resnet", "ResNet"),
+    "small": ("small", "Small"),
+    "dp-lipcoder": ("lipcoder", "DPLipCoder"),
+    "dp-lipcoder-causal": ("lipcoder", "CausalDPLipCoder"),
+    "lipcoder": ("lipcoder", "LipCoder"),
+    "lip-autoencoder": ("lipcoder", "LipAutoencoder"),
+}
+"""Each name's module and class."""
 
 
 def lip_encoder(name: str, weights: Path | str | None = None) -> LipEncoder:
@@ -24,10 +32,8 @@ def lip_encoder(name: str, weights: Path | str | None = None) -> LipEncoder:
     known = str(name).strip().lower().replace("_", "-")
     if known not in LIP_ENCODERS:
         raise RealssaError(f"There is no lip encoder {name!r}. Choose from {', '.join(LIP_ENCODERS)}.")
-    encoder: LipEncoder = importlib.import_module(f"{__name__}.{known.replace('-', '_')}").ENCODER()
+    module, kind = LIP_ENCODERS[known]
+    encoder: LipEncoder = getattr(importlib.import_module(f"{__name__}.{module}"), kind)()
     if weights:
         encoder.load_weights(weights)
     return encoder.eval()
-
-
-create_lip_encoder = lip_encoder

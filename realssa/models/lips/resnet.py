@@ -76,6 +76,3 @@ class ResNet(LipEncoder):
         except RealssaError as error:
             raise RealssaError(f"{error} Or use --lip-encoder small, which needs no pretrained weights.") from None
         assign(self, self.from_released(read_released(path)), path)
-
-
-ENCODER = ResNet

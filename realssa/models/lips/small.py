@@ -48,6 +48,3 @@ class Small(LipEncoder):
 
     def encode(self, x: Tensor) -> Tensor:
         return self.output(self.motion(x.transpose(1, 2)).transpose(1, 2))
-
-
-ENCODER = Small
