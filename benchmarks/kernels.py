@@ -22,11 +22,15 @@ from realssa.units import MOUTH_PX, SAMPLES_PER_FRAME
 
 FRAMES, CHUNKS = 50, 8
 ON_A_CPU = [
-    ("falcon", {}, "streaming", [*(kernel.__name__ for kernel in kernels.CPU_STREAM.values()), "shorten_calls"]),
-    ("falcon", {}, "training", ["ConvolvedLinear", "TrainingDepthwise"]),
-    ("falcon-release", {}, "inference", ["ScannedNorms"]),
-    ("av-convtasnet", {"stages": 1}, "training", ["MaskedPReLU", "ScannedNorm", "TrainingDepthwise"]),
-    ("rtfsnet", {"passes": 2}, "inference", ["ConvolvedProduct", "FusedScan"]),
+    ("falcon", {}, "streaming", ["FoldedResNet"]),
+    ("falcon", {"lip_encoder": "small"}, "streaming", ["RingAttend", "ChunkLSTM", "ChunkDepthwise", "FusedInjection"]),
+    ("falcon", {"lip_encoder": "small"}, "streaming", ["shorten_calls"]),
+    ("falcon", {}, "training", ["TrainingDepthwise"]),
+    ("falcon-release", {}, "training", ["ScannedNorms"]),
+    ("av-convtasnet", {"stages": 1}, "training", ["ConvolvedLinear", "MaskedPReLU", "TrainingDepthwise"]),
+    ("av-mossformer2", {"layers": 1}, "inference", ["ConvolvedProduct"]),
+    ("rtfsnet", {"passes": 2}, "inference", ["ScannedNorm", "ConvolvedProduct"]),
+    ("swiftnet", {"passes": 2}, "training", ["FusedScan"]),
 ]
 ON_A_GPU = [("falcon", {}, "training", ["FusedLSTM"]), ("rtfsnet", {"passes": 2}, "training", ["FusedScan"])]
 

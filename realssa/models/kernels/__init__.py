@@ -34,7 +34,6 @@ AVX: Kernels = {
     MatrixProduct: onednn.ConvolvedProduct,
 }
 CPU_STREAM: Kernels = {
-    nn.Linear: chunks.ChunkLinear,
     layers.Attend: chunks.RingAttend,
     layers.Depthwise: chunks.ChunkDepthwise,
     layers.Injection: chunks.FusedInjection,

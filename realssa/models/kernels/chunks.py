@@ -14,7 +14,6 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from realssa.models.kernels.arrays import ONE, Floats, array, kernel, sigmoid, summing_kernel
-from realssa.models.kernels.onednn import ConvolvedLinear
 from realssa.models.layers import Attend, Depthwise, Injection, State
 from realssa.models.layers.recurrent import FullPrecisionLSTM
 from realssa.models.layers.resampling import nearest_index
@@ -59,23 +58,6 @@ def _affine(rows: Floats, matrix: Floats, bias: Floats) -> Floats:
         _copy(bias, out[n])
     _add_product(out, rows, matrix)
     return out
-
-
-class ChunkLinear(ConvolvedLinear):
-    """A small linear map, from a copy of its weights in the order in which they are read."""
-
-    def adopt(self, plain: nn.Linear) -> None:
-        """Copy the present weights, unless a hook works them out at each call."""
-        self.terms = None
-        if isinstance(plain.weight, nn.Parameter) and _is_small(plain.weight):
-            bias = torch.zeros(self.out_features) if plain.bias is None else plain.bias
-            self.terms = array(plain.weight.T), array(bias)
-
-    def forward(self, x: Tensor) -> Tensor:
-        if self.terms is None or not _is_small(x) or x.shape[-1] != self.in_features:
-            return super().forward(x)
-        out = _affine(array(x).reshape(-1, self.in_features), *self.terms)
-        return torch.from_numpy(out.reshape(*x.shape[:-1], -1))
 
 
 @summing_kernel

@@ -67,10 +67,16 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor, T
     *tensors, ctx.directions = inputs
     ctx.save_for_backward(*tensors, output[2])
     ctx.mark_non_differentiable(output[2])
+    ctx.set_materialize_grads(False)  # or zeros would be made for all cells
 
 
-def _differentiate(ctx: Any, d_outputs: Tensor, d_last: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-    d_products, d_highway, d_gates, d_start = scan_backward(list(ctx.saved_tensors), d_outputs, d_last, ctx.directions)
+def _differentiate(
+    ctx: Any, d_outputs: Tensor | None, d_last: Tensor | None, d_cells: None
+) -> tuple[Tensor | None, ...]:
+    products, highway, _, start, _ = saved = list(ctx.saved_tensors)
+    d_outputs = products.new_zeros(highway.shape) if d_outputs is None else d_outputs
+    d_last = torch.zeros_like(start) if d_last is None else d_last
+    d_products, d_highway, d_gates, d_start = scan_backward(saved, d_outputs, d_last, ctx.directions)
     return d_products, d_highway, d_gates.sum(-1), d_start, None
 
 

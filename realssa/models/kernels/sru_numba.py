@@ -39,7 +39,8 @@ def _forward(
                 r = sigmoid(u_r[t, n] + v_r * cell[n] + b_r)
                 cell[n] = c[t, n] = u[t, n] + f * (cell[n] - u[t, n])
                 h[t, n] = x[t, n] + r * (cell[n] - x[t, n])
-        last[g, k] = cell
+        for n in range(sequences):
+            last[g, k, n] = cell[n]
 
 
 @kernel
@@ -63,9 +64,10 @@ def _backward(
         d_u, d_u_f, d_u_r = d_products[g, 0, k], d_products[g, 1, k], d_products[g, 2, k]
         v_f, v_r, b_f, b_r = gates[g, :, k]
         x, c, d_h, d_x, d_cell = highway[g, k], cells[g, k], d_outputs[g, k], d_highway[g, k], d_start[g, k]
-        d_cell[:] = d_last[g, k]
-        sums = np.zeros((4, sequences), np.float32)
-        d_v_f, d_v_r, d_b_f, d_b_r = sums[0], sums[1], sums[2], sums[3]
+        d_v_f, d_v_r, d_b_f, d_b_r = d_gates[g, 0, k], d_gates[g, 1, k], d_gates[g, 2, k], d_gates[g, 3, k]
+        for n in range(sequences):
+            d_cell[n] = d_last[g, k, n]
+            d_v_f[n] = d_v_r[n] = d_b_f[n] = d_b_r[n] = 0
         forwards = k < width // directions
         for step in range(steps - 1, -1, -1):
             t = np.uint64(step if forwards else steps - 1 - step)
@@ -84,4 +86,3 @@ def _backward(
             for n in range(sequences):
                 d_b_f[n] += d_u_f[t, n]
                 d_b_r[n] += d_u_r[t, n]
-        d_gates[g, :, k] = sums
