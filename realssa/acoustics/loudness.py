@@ -64,22 +64,23 @@ def spectral_weights(size: int) -> NDArray[np.float32]:
 @numba.njit(cache=True, nogil=True, fastmath={"contract"})
 def _block_powers(signal: Audio, sections: NDArray) -> NDArray:
     b0, b1, b2, _, a1, a2 = sections[0]
-    c0, c1, c2, _, d1, d2 = sections[1]
+    c0, _, _, _, d1, d2 = sections[1]  # its zeros take the difference twice, and c₀ is left until the end
     running = np.empty(len(signal) + 1)
-    running[0] = total = x1 = x2 = y1 = y2 = z1 = z2 = 0.0
+    running[0] = total = x1 = x2 = y1 = y2 = rise1 = z1 = z2 = 0.0
     for t in range(len(signal)):
         x = signal[t] + 1e-30  # keeps silence out of the slow, denormal range
         y = b0 * x + b1 * x1 + b2 * x2 - a2 * y2 - a1 * y1
-        z = c0 * y + c1 * y1 + c2 * y2 - d2 * z2 - d1 * z1
-        x1, x2, y1, y2, z1, z2 = x, x1, y, y1, z, z1
+        rise = y - y1
+        z = rise - rise1 + 1e-30 - d2 * z2 - d1 * z1
+        x1, x2, y1, y2, rise1, z1, z2 = x, x1, y, y1, rise, z, z1
         total += z * z
         running[t + 1] = total
     if len(signal) < BLOCK_S * SAMPLE_RATE:
-        return np.full(1, total / len(signal))
+        return np.full(1, c0**2 * total / len(signal))
     powers = np.empty(round((len(signal) / SAMPLE_RATE - BLOCK_S) / (BLOCK_S / 4)) + 1)
     for j in range(len(powers)):
         first, last = int(BLOCK_S * (j / 4) * SAMPLE_RATE), int(BLOCK_S * (j / 4 + 1) * SAMPLE_RATE)
-        powers[j] = (running[min(last, len(signal))] - running[first]) / (BLOCK_S * SAMPLE_RATE)
+        powers[j] = c0**2 * (running[min(last, len(signal))] - running[first]) / (BLOCK_S * SAMPLE_RATE)
     return powers
 
 

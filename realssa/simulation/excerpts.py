@@ -1,5 +1,6 @@
 """The dry audio of a recipe's tracks."""
 
+import itertools
 from collections.abc import Mapping
 
 import numpy as np
@@ -68,5 +69,10 @@ def _looped(whole: Audio, phase: int, samples: int) -> Audio:
     period = len(whole) - fade
     ramp = np.sqrt((np.arange(fade, dtype=np.float32) + 0.5) / max(fade, 1))
     seam = whole[:fade] * ramp + whole[period:] * ramp[::-1]
-    repeats = [seam, whole[fade:period]] * ((phase + samples) // period)
-    return np.concatenate([whole[:period], *repeats])[phase : phase + samples]
+    wanted = []
+    for part in itertools.chain([whole[:period]], itertools.cycle([seam, whole[fade:period]])):
+        wanted.append(part[phase : phase + samples])
+        phase, samples = max(0, phase - len(part)), samples - len(wanted[-1])
+        if not samples:
+            break
+    return np.concatenate(wanted)

@@ -21,6 +21,8 @@ from realssa.units import SAMPLE_RATE, Audio
 PEAK_LIMIT = 0.891
 """Just under −1 dBFS."""
 _EARLY_REFERENCE = SAMPLE_RATE // 20
+_FAR_PLACES_A_MIC = 3
+"""In a crop. That is still more directions than the microphones can cancel."""
 
 
 class Stems(NamedTuple):
@@ -52,7 +54,7 @@ class Measurements(NamedTuple):
 def render(recipe: Recipe, stores: Mapping[str, Store], engine: Engine = image_sources) -> tuple[Stems, Measurements]:
     """Mix one recipe from the corpora in `stores`, by role."""
     studio = _Studio(recipe, stores, engine)
-    heard = [*studio.placed_signals(), *(studio.diffuse(recording) for recording in studio.noise)]
+    heard = [*studio.placed_signals(), *studio.noise(0, recipe.samples)]
     tracks = (*studio.placed, *recipe.noise)
     meters = [Meter(signal[0, measured_span(recipe, track)]) for signal, track in zip(heard, tracks, strict=True)]
     gains = _gains(recipe, tracks, meters)
@@ -81,21 +83,22 @@ def render(recipe: Recipe, stores: Mapping[str, Store], engine: Engine = image_s
 def render_crop(recipe: Recipe, stores: Mapping[str, Store], engine: Engine, first: int, samples: int) -> Stems:
     """`samples` of the stems from sample `first`, with the reverberation of what came before.
 
-    The rest is not rendered, so it cannot be measured. Each level is instead foretold from the dry track's loudness
-    and its response's energy, and the far talkers and the peak limit are those of the crop alone.
+    The rest is not rendered, so it cannot be measured. A voice's or event's level is instead foretold from its dry
+    loudness and its response's energy. The noise's level, the far talkers and the peak limit are the crop's own, and
+    the far talkers share a few of their places. With a walker or another reference, the whole is rendered and cut.
     """
     samples = min(samples, recipe.samples - first)
     if recipe.reference != "reverberant" or any(track.speed_m_per_s for track in recipe.tracks):
         return Stems._make(stem[..., first : first + samples] for stem in render(recipe, stores, engine)[0])
-    studio = _Studio(recipe, stores, engine)
+    studio = _Studio(recipe, stores, engine, far_places=_FAR_PLACES_A_MIC * recipe.microphones)
     responses = studio.responses[: len(studio.placed)]
-    heard = list(convolution.convolve(studio.dry, responses, samples, first))
-    heard += [studio.diffuse(recording[first : first + samples]) for recording in studio.noise]
+    heard = convolution.convolve(studio.dry, responses, samples, first)
+    noise = studio.noise(first, samples)
     meters = [Meter(dry[track.at :]) for dry, track in zip(studio.dry, studio.placed, strict=True)]
-    gains = _gains(recipe, (*studio.placed, *recipe.noise), [*meters, *map(Meter, studio.noise)])
+    gains = _gains(recipe, (*studio.placed, *recipe.noise), [*meters, *(Meter(each[0]) for each in noise)])
     for number, response in enumerate(responses):
         gains[number] /= float(np.linalg.norm(response[0]))
-    return _mix(recipe, heard, gains, studio.far(samples), None)[0]
+    return _mix(recipe, [*heard, *noise], gains, studio.far(samples), None)[0]
 
 
 def measured_span(recipe: Recipe, track: Track) -> slice:
@@ -140,18 +143,29 @@ def _mix(
     return stems, PEAK_LIMIT / peak
 
 
+def _joined(voices: list[Audio], lufs: list[float], count: int) -> tuple[list[Audio], list[float]]:
+    """The voices as `count` groups, and each group's level. Within a group they are levelled by plain energy."""
+    powers = 10 ** (np.array(lufs) / 10)
+    for voice, power in zip(voices, powers, strict=True):
+        voice *= np.float32(math.sqrt(power / np.einsum("i,i", voice, voice)))
+    for number in range(count, len(voices)):
+        voices[number % count] += voices[number]
+    return voices[:count], [10 * math.log10(powers[group::count].sum()) for group in range(count)]
+
+
 class _Studio:
     """One recipe's dry tracks and responses, and each of them as the microphones hear it, before any gain."""
 
-    def __init__(self, recipe: Recipe, stores: Mapping[str, Store], engine: Engine) -> None:
+    def __init__(
+        self, recipe: Recipe, stores: Mapping[str, Store], engine: Engine, far_places: int | None = None
+    ) -> None:
         self._recipe, self._engine = recipe, engine
         self._convolution = whole_convolution if recipe.format_version == 1 else convolution
         self.excerpts = Excerpts(stores)
         self.placed = recipe.of_kind("target", "near", "events")
-        self.responses = self._responses((*self.placed, *recipe.far))
+        self.responses = self._responses((*self.placed, *recipe.far[:far_places]))
         self.arrival = recipe.target.flight if recipe.room else int(np.abs(self.responses[0, 0]).argmax())
         self.dry = [self.excerpts.once(track, recipe.overlap < 1 and track.kind != "events") for track in self.placed]
-        self.noise = [self.excerpts.repeated(track, recipe.samples) for track in recipe.noise]
 
     def placed_signals(self) -> Audio:
         """Tracks × microphones × samples, for the target, the near talkers and the events."""
@@ -167,11 +181,14 @@ class _Studio:
             heard[number] += self._walking(number, early)
         return heard
 
-    def diffuse(self, recording: Audio) -> Audio:
-        """Microphones × samples of a background."""
-        if self._recipe.microphones == 1:
-            return recording[None]
-        return spread(recording, np.array(self._recipe.mics_m), np.random.default_rng([self._recipe.seed, 1]))
+    def noise(self, first: int, samples: int) -> list[Audio]:
+        """Microphones × samples of the background, if there is one."""
+        recipe = self._recipe
+        recordings = [self.excerpts.repeated(track._replace(at=track.at - first), samples) for track in recipe.noise]
+        if recipe.microphones == 1:
+            return [recording[None] for recording in recordings]
+        mics_m, rng = np.array(recipe.mics_m), np.random.default_rng([recipe.seed, 1])
+        return [spread(recording, mics_m, rng) for recording in recordings]
 
     def far(self, samples: int) -> Audio | None:
         """Microphones × samples of all far talkers, at their levels."""
@@ -181,6 +198,8 @@ class _Studio:
         period = self._convolution.period(responses, samples)
         voices = [self.excerpts.repeated(track, period) for track in tracks]
         levels = [self._recipe.level_lufs - track.sir_db for track in tracks]
+        if len(responses) < len(tracks):
+            voices, levels = _joined(voices, levels, len(responses))
         return self._convolution.babble(voices, responses, levels)[:, :samples]
 
     def reference(self) -> Audio | None:

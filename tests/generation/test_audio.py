@@ -203,6 +203,9 @@ def test_a_fresh_crop_is_that_stretch_of_the_whole_mixture_at_nearly_its_levels(
             assert np.corrcoef(crop, whole[12_800:38_400])[0, 1] > 0.9999
             gains_db.append(20 * np.log10(crop.std() / whole[12_800:38_400].std()))
         errors_db += [gain - gains_db[0] for gain in gains_db[1:]]
+        if far_db := [track.sir_db for track in example.recipe.far]:
+            together = -23 + 10 * np.log10(np.sum(10 ** (-np.array(far_db) / 10)))
+            assert together - 6 < lufs(far) < together + 1  # the peak limit may lower it
         assert len(example.voice) == len(example.mixture)
     assert abs(np.mean(errors_db)) < 0.7 and np.std(errors_db) < 1.2
 
