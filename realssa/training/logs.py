@@ -11,12 +11,12 @@ from pathlib import Path
 from realssa.errors import RealssaError
 from realssa.storage.atomic import write_atomically
 from realssa.training.runs import Identity
-from realssa.training.state import Row
+from realssa.training.state import LogLine
 
 CSV_FILE = "log.csv"
 LOG_FOLDERS = ("tensorboard", "wandb")
 
-Log = Callable[[Row], None]
+Log = Callable[[LogLine], None]
 
 
 def require_loggers(names: Collection[str]) -> None:
@@ -25,7 +25,7 @@ def require_loggers(names: Collection[str]) -> None:
         raise RealssaError("loggers: Weights & Biases is an extra. Install it with pip install 'realssa[wandb]'.")
 
 
-def write_csv(folder: Path, rows: list[Row]) -> None:
+def write_csv(folder: Path, rows: list[LogLine]) -> None:
     """Written whole with each saved state, so that it never holds a step that resuming repeats."""
     text = io.StringIO()
     writer = csv.DictWriter(text, list({name: None for row in rows for name in row}), lineterminator="\n")
@@ -48,7 +48,7 @@ def _tensorboard(folder: Path, first_step: int) -> Iterator[Log]:
 
     with SummaryWriter(str(folder / "tensorboard"), purge_step=first_step, flush_secs=30) as writer:
 
-        def log(row: Row) -> None:
+        def log(row: LogLine) -> None:
             for name, value in row.items():
                 writer.add_scalar(name, value, int(row["step"]))
 

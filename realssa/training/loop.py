@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from realssa.errors import RealssaError
+from realssa.errors import RealssaError, is_out_of_memory
 from realssa.models import MODEL_FILE
 from realssa.storage.claims import read_record
 from realssa.storage.disk import file_sha256
@@ -27,7 +27,7 @@ from realssa.training.optimising import Optimisation
 from realssa.training.planning import TrainingPlan
 from realssa.training.runs import RUN_FILE, Identity
 from realssa.training.speedups import Tuning
-from realssa.training.state import Row, read_state, write_state
+from realssa.training.state import LogLine, read_state, write_state
 from realssa.training.step import Values
 from realssa.training.team import Team, seed_everything
 
@@ -49,7 +49,12 @@ def fit(team: Team, plan: TrainingPlan, folder: Path) -> None:
             held.enter_context(torch.random.fork_rng(devices=[team.device]))
         held.callback(plan.objective.cpu)
         held.callback(plan.objective.zero_grad)
-        TrainingLoop(team, plan, folder, held).run()
+        try:
+            TrainingLoop(team, plan, folder, held).run()
+        except Exception as error:
+            if is_out_of_memory(error):
+                console.print("Training needs less memory with --set crops_per_pass=1, or with a lower crop_s.")
+            raise
 
 
 class TrainingLoop:
@@ -195,7 +200,7 @@ class TrainingLoop:
             progress.stale_epochs += 1
 
     @torch.no_grad()
-    def _validate(self) -> Row:
+    def _validate(self) -> LogLine:
         """Means over a sample of the val split, in float32, as scoring is."""
         if self.validation is None:
             return {}
@@ -238,7 +243,7 @@ class TrainingLoop:
                 f"{progress.steps}. Lower learning_rate with --set, or use precision=fp32."
             )
 
-    def _record(self, validated: Row) -> Row:
+    def _record(self, validated: LogLine) -> LogLine:
         """Log the means of the steps since the last row."""
         self._fetch()
         progress = self.progress
@@ -318,7 +323,7 @@ class TrainingLoop:
             console.print(message)
 
 
-def _still_falling(log: list[Row], steps: int) -> bool | None:
+def _still_falling(log: list[LogLine], steps: int) -> bool | None:
     """Whether the last 30 % of the steps lowered the validation loss, on the same clips, by over half a percent."""
     rows = [row for row in log if "val_loss" in row]
     losses = {row["step"]: row["val_loss"] for row in rows if row.get("val_clips") == rows[-1].get("val_clips")}

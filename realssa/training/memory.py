@@ -1,6 +1,9 @@
 """How many crops one pass through the model can hold."""
 
 import weakref
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import torch
@@ -10,11 +13,11 @@ from realssa.training.objective import Batch, Objective
 from realssa.training.step import unchanged
 
 _MEASURED_CROPS = 2  # a batch norm may refuse one
-_PEAK_OVER_KEPT = 1.25
+_PEAK_OVER_KEPT = 1.1
 _COPIES_OF_WEIGHTS = 6  # their gradient, two moments, and what the check of a speed-up holds
 _SHARE_OF_GPU = 0.8
-_MOST_ON_CPU = 4 << 30
-"""Larger passes gain little on a CPU, and a container may grant far less than its machine has free."""
+_OWN_GROUP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_MOST_ON_CPU = 8 << 30  # larger passes gain little there
 
 
 def kept_bytes(objective: Objective, batch: Batch) -> list[float]:
@@ -40,7 +43,16 @@ def free_bytes(device: torch.device, processes_here: int) -> float:
     if device.type == "cuda":
         torch.cuda.empty_cache()
         return _SHARE_OF_GPU * torch.cuda.mem_get_info(device)[0]
-    return min(psutil.virtual_memory().available / 2 / processes_here, _MOST_ON_CPU)
+    available = min([psutil.virtual_memory().available, *_group_limits()])
+    return min(available / 2 / processes_here, _MOST_ON_CPU)
+
+
+def _group_limits() -> Iterator[float]:
+    """What a container or a Slurm job grants, which may be far less than its machine has free."""
+    with suppress(OSError):
+        group = Path(_OWN_GROUP.read_text().rpartition(":")[2].strip().lstrip("/"))
+        for limit in filter(Path.exists, (_GROUPS / each / "memory.max" for each in (group, *group.parents))):
+            yield float(limit.read_text().replace("max", "inf"))
 
 
 def crops_that_fit(objective: Objective, batch: Batch, processes_here: int) -> int:

@@ -14,7 +14,7 @@ from realssa.errors import RealssaError
 from realssa.plugins import users_code
 from realssa.training.budget import annealing
 from realssa.training.recipe import Hook, TrainingRecipe
-from realssa.training.state import Row
+from realssa.training.state import LogLine
 
 _FIRST_LOSS_SCALE = 256.0
 _STEPS_TO_DOUBLE_LOSS_SCALE = 2000
@@ -106,7 +106,7 @@ class Optimisation:
         if self.recipe.scheduler_interval == "step" and not self._on_plateau:
             self._schedule()
 
-    def end_epoch(self, row: Row) -> None:
+    def end_epoch(self, row: LogLine) -> None:
         """Move a scheduler that counts epochs, or watches the validation loss in the epoch's logged `row`."""
         if self._on_plateau and "val_loss" in row:
             if row.get("val_clips") != self._val_clips:  # losses over other clips do not compare
@@ -128,7 +128,7 @@ class Optimisation:
         ]
         return {"optimizer": state, "scaler": {"scale": self.loss_scale.item()}}
 
-    def resume(self, tensors: Mapping[str, Any], steps: int, epochs: Iterable[Row]) -> None:
+    def resume(self, tensors: Mapping[str, Any], steps: int, epochs: Iterable[LogLine]) -> None:
         """Stand where the run stood after `steps` steps, in which it logged a row for each of its `epochs`."""
         for _ in range(steps - 1):
             self.next_step()

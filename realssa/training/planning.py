@@ -24,14 +24,13 @@ from realssa.training.lip_features import has_passing_lips, weights_digest
 from realssa.training.logs import require_loggers
 from realssa.training.objective import Objective
 from realssa.training.optimising import Optimisation
-from realssa.training.recipe import Hook, TrainingRecipe
+from realssa.training.recipe import CIRCUMSTANCES, Hook, TrainingRecipe
 from realssa.training.runs import Identity, run_of
 from realssa.training.separation import Separation
 from realssa.training.team import process_left_as_found, seed_everything
 
 DEMO_BUDGET = Budget(seconds=60)
 _FRESH_SAMPLE = 64
-_RECORDED_BY_THE_RUN = ("batch_size", "trial_batch_size", "devices", "threads", "loaders", "loggers", "changed_code")
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ class TrainingPlan(NamedTuple):
         words += ["--init", _bare(request.init)] if request.init else []
         settings = tomlkit.inline_table()
         for key, value in request.overrides.items():
-            if key.removeprefix("training.") not in _RECORDED_BY_THE_RUN:
+            if key.removeprefix("training.") not in ("batch_size", *CIRCUMSTANCES):  # the run adds these itself
                 settings[key] = _bare(value) if key.endswith(("lip_weights", "teacher")) else value
         return words + [f"--set={key}={settings.item(key).as_string()}" for key in settings]
 

@@ -16,6 +16,9 @@ from realssa.units import FRAME_RATE
 Count = Annotated[int, Field(ge=1)]
 BatchSize = Annotated[int, Field(ge=1, le=4096)]
 
+CIRCUMSTANCES = ("trial_batch_size", "crops_per_pass", "devices", "threads", "loaders", "loggers", "changed_code")
+"""Settings that may change when a run resumes."""
+
 _OUR_HOOKS = {
     "loss": ("realssa.training.losses", ("si_snr", "snr", "dolphin", "snr_with_silence")),
     "optimizer": ("realssa.training.optimising", ("adamw", "adam")),
@@ -105,8 +108,7 @@ class TrainingRecipe(Strict):
     @property
     def shaping(self) -> dict[str, Any]:
         """The settings that tell one run from another. Lip weights are known by their content, and not by a path."""
-        others = {"trial_batch_size", "lip_weights", "devices", "threads", "loaders", "loggers", "changed_code"}
-        return self.model_dump(mode="json", exclude=others)
+        return self.model_dump(mode="json", exclude={"lip_weights", *CIRCUMSTANCES})
 
     def hooks(self, beside: Path | None = None) -> dict[str, "Hook"]:
         """The loss, optimizer, scheduler and any transform. Their modules may lie in the folder `beside`."""

@@ -15,7 +15,7 @@ from realssa.storage.atomic import write_atomically
 STATE_FILE = "state.pt"
 PROGRESS_FILE = "progress.json"
 
-Row = dict[str, float]
+LogLine = dict[str, float]
 
 
 class Progress(pydantic.BaseModel):
@@ -64,8 +64,8 @@ class Progress(pydantic.BaseModel):
     init_history_unknown: bool = False
     """The run started from weights that do not say what they were trained on."""
     model_file_sha256: str = ""
-    log: list[Row] = []
-    unlogged: list[Row] = []
+    log: list[LogLine] = []
+    unlogged: list[LogLine] = []
     """The values of each step since the last row of `log`."""
 
 

@@ -192,3 +192,12 @@ def test_running_out_of_memory_halves_the_pass_and_at_last_is_the_machines_fault
     with_room_for(0)
     with pytest.raises(MemoryError):
         run_with("graphs")
+
+
+def test_a_jobs_memory_limit_counts(tmp_path, monkeypatch):
+    (tmp_path / "job/task").mkdir(parents=True)
+    for name, text in {"own": "0::/job/task", "job/memory.max": "4000", "job/task/memory.max": "max"}.items():
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(memory, "_OWN_GROUP", tmp_path / "own")
+    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
+    assert memory.free_bytes(torch.device("cpu"), processes_here=2) == 1000
