@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import realssa
 from realssa.cli import app
-from realssa.generation import Request, generate
+from realssa.generation import GenerationRequest, generate
 from realssa.media.audio import write_audio
 from tests.conftest import ROOT
 
@@ -50,7 +50,7 @@ def test_a_pages_commands_parse_and_its_links_lead_somewhere(page):
 def named_files(tmp_path, shared, monkeypatch):
     """A working folder with the files that the docs' commands name."""
     monkeypatch.chdir(tmp_path)
-    generate(Request(Path("realssa-data"), count=6, overrides={"target.length_s": [0.8, 1.2]}))
+    generate(GenerationRequest(Path("realssa-data"), count=6, overrides={"target.length_s": [0.8, 1.2]}))
     Path("my-set").symlink_to("realssa-data")
     example = realssa.load("realssa-data", "test")[0]
     for folder in ("my-system", "noisy", "enhanced-recordings", "clean"):

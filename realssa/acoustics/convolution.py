@@ -8,7 +8,6 @@ import functools
 import math
 from collections.abc import Sequence
 
-import cv2
 import numba
 import numpy as np
 
@@ -35,7 +34,7 @@ def convolve(dry: Sequence[Audio], responses: Audio, samples: int, first: int = 
         for response, out in zip(to_mics, at_mics, strict=True):
             total = np.zeros((min(blocks, frames.stop + parts - 1), 2 * block), np.float32)
             _accumulate(source, frames.start, False, _spectra(response, 0, parts, block, block), total)
-            out[: len(total)] = _inverse(total)[:, block:]
+            out[: len(total)] = _transformed(total, inverse=True)[:, block:]
     return heard.reshape(*responses.shape[:2], -1)[..., :samples]
 
 
@@ -60,20 +59,20 @@ def babble(dry: Sequence[Audio], responses: Audio, lufs: Sequence[float]) -> Aud
         for room, total in zip(rooms, totals, strict=True):
             room *= gain
             _accumulate(source, 0, True, room, total)
-    return np.array([_inverse(total)[:, block:] for total in totals]).reshape(len(totals), -1)
+    return np.array([_transformed(total, inverse=True)[:, block:] for total in totals]).reshape(len(totals), -1)
 
 
 def convolve_each(pieces: Audio, responses: Audio) -> Audio:
     """Pieces × microphones × samples: each short piece through its own responses, in full."""
     samples = pieces.shape[-1] + responses.shape[-1] - 1
     size = 1 << (samples - 1).bit_length()
-    sources = _forward(np.pad(pieces, [(0, 0), (0, size - pieces.shape[-1])]))
+    sources = _transformed(np.pad(pieces, [(0, 0), (0, size - pieces.shape[-1])]))
     heard = np.zeros((responses.shape[1], len(pieces), size), np.float32)
     for to_mic, out in zip(responses.swapaxes(0, 1), heard, strict=True):
-        rooms = _forward(np.pad(to_mic, [(0, 0), (0, size - to_mic.shape[-1])]))
+        rooms = _transformed(np.pad(to_mic, [(0, 0), (0, size - to_mic.shape[-1])]))
         for source, room, product in zip(sources, rooms, out, strict=True):
             _add_product(source, room, product)
-        _inverse(out)
+        _transformed(out, inverse=True)
     return heard.swapaxes(0, 1)[..., :samples]
 
 
@@ -87,18 +86,14 @@ def _spectra(signal: Audio, start: int, count: int, block: int, length: int, rep
     _cut(np.ascontiguousarray(signal), start, length, rows)
     if repeats:
         rows[0, :block] = signal[-block:]
-    return _forward(rows)
+    return _transformed(rows)
 
 
-def _forward(rows: Audio) -> Audio:
-    return _transformed(rows, cv2.DFT_ROWS)
+def _transformed(rows: Audio, inverse: bool = False) -> Audio:
+    """The same array, transformed in place."""
+    import cv2  # here, since reading stored sound does not need it
 
-
-def _inverse(rows: Audio) -> Audio:
-    return _transformed(rows, cv2.DFT_ROWS | cv2.DFT_INVERSE | cv2.DFT_REAL_OUTPUT | cv2.DFT_SCALE)
-
-
-def _transformed(rows: Audio, flags: int) -> Audio:
+    flags = cv2.DFT_ROWS | (cv2.DFT_INVERSE | cv2.DFT_REAL_OUTPUT | cv2.DFT_SCALE if inverse else 0)
     step = max(1, _MOST_ON_ONE_THREAD // rows.shape[1])
     for first in range(0, len(rows), step):
         some = rows[first : first + step]

@@ -18,11 +18,11 @@ def demo(
     budget: Budget = "1m",
 ) -> None:
     """Generate a small set, train `tiny`, score it and print the leaderboard. Downloads nothing."""
-    from realssa.generation import Request, generate
+    from realssa.generation import GenerationRequest, generate
     from realssa.metrics import QUICK
     from realssa.workers import workers
 
     corpora = dict.fromkeys(("target", "speech", "noise", "events"), "demo")
     with workers():
-        generate(Request(out=out / "data", count=_MIXTURES, corpora=corpora))
+        generate(GenerationRequest(out=out / "data", count=_MIXTURES, corpora=corpora))
     bench(["tiny"], data=[out / "data"], budget=budget, metrics=",".join(QUICK), out=out)

@@ -44,7 +44,7 @@ class SetCorpora:
         locations = known_locations(self._origin, self._folder)
         if missing := missing_roles(self._origin.corpora, locations):
             raise RealssaError(
-                f"{self._folder} does not store this audio, and these corpora are gone: {', '.join(missing)}. "
+                f"{self._folder} needs its sources for this, and these corpora are gone: {', '.join(missing)}. "
                 f"Name their folders in realssa.toml or in {self._folder / LOCATIONS}, or generate with --stems all."
             )
         return locations

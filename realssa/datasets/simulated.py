@@ -59,7 +59,7 @@ class SimulatedSet(Dataset):
         return command_of(self.card)
 
     @cached_property
-    def table(self) -> "pd.DataFrame":  # type: ignore[override]
+    def table(self) -> "pd.DataFrame":
         """The manifest's flat columns. For changed sound, only those that need no rendering."""
         flat = self._home.rows.flat(self._span)
         if self._changed is None:

@@ -15,14 +15,14 @@ from realssa.corpora.corpus import VOICE_ROLES
 from realssa.datasets import manifest
 from realssa.datasets.card import MANIFEST, Card
 from realssa.datasets.examples import Home, StoredExample
-from realssa.datasets.mouths import BLOCK_FRAMES
+from realssa.datasets.mouths import BLOCK_FRAMES, blocks_of
 from realssa.datasets.shards import FULL_SCALE
 from realssa.datasets.writing import STORED
 from realssa.errors import RealssaError
 from realssa.simulation import faces
 from realssa.simulation.recipe import Recipe
 from realssa.simulation.renderer import measured_span
-from realssa.units import SAMPLE_RATE, SAMPLES_PER_FRAME, SOUND_M_PER_S, Audio, first_microphone
+from realssa.units import SAMPLE_RATE, SOUND_M_PER_S, Audio, first_microphone
 from realssa.workers import parallel_map
 
 _TOLERANCE_DB = 0.1
@@ -90,7 +90,7 @@ def _check_shard(home: Home, rows: range, has_corpora: bool) -> _ShardFindings:
         if manifest.as_track(home.rows.brief(number)["target_track"]) != recipe.target:
             found.append("the column target_track differs from the recipe, so the mouth is another's")
         try:
-            found += _check_face(example, row)
+            found += _check_face(home, recipe, row)
             found += _check_audio(example, row, home.card, has_corpora)
         except RealssaError as error:
             found.append(str(error))
@@ -121,10 +121,9 @@ def _check_recipe(recipe: Recipe, row: dict[str, Any], card: Card) -> Iterator[s
         yield "somebody talks twice"
 
 
-def _check_face(example: StoredExample, row: dict[str, Any]) -> Iterator[str]:
-    recipe = example.recipe
-    if len(example.mouth) * SAMPLES_PER_FRAME != recipe.samples:
-        yield "the mouth frames and the audio differ in length"
+def _check_face(home: Home, recipe: Recipe, row: dict[str, Any]) -> Iterator[str]:
+    if not set(blocks_of(recipe.target)) <= set(home.mouths.blocks_held(recipe.target.clip)):
+        yield "some of the target's mouth frames are not stored"
     if faces.must_rest(recipe) and row["rest_frame"] is None:
         yield "the face does not rest while the target is silent"
 

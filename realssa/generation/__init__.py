@@ -3,6 +3,4 @@
 from realssa.generation.job import generate
 from realssa.generation.request import GenerationRequest
 
-Request = GenerationRequest
-
-__all__ = ["GenerationRequest", "Request", "generate"]
+__all__ = ["GenerationRequest", "generate"]

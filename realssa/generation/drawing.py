@@ -67,7 +67,7 @@ class Drawing:
 
     def _cast(self) -> tuple[dict[str, int], Faces, set[tuple[str, Piece]]]:
         """Each split's count of mixtures, the frames that they need, and the pieces that those are of."""
-        counts, faces, filmed = {}, Faces(set), set()
+        counts, faces, filmed = {}, Faces(set), set[tuple[str, Piece]]()
         for split, size in self._sizes.items():
             count = samples = 0
             while (count if self._origin.count else samples) < size:

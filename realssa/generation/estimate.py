@@ -1,5 +1,6 @@
 """How much disk and time a job will take, known before it starts."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
@@ -11,7 +12,7 @@ from rich.filesize import decimal
 
 from realssa.corpora import Clip, Corpus
 from realssa.datasets.card import Job
-from realssa.simulation.scene import Scene
+from realssa.simulation.scene import LONGEST_SOLO_S, Scene
 from realssa.storage.disk import nearest_folder, require_space
 from realssa.storage.folders import cache_folder
 from realssa.terminal import console, counted, in_hours, spoken
@@ -21,12 +22,14 @@ from realssa.units import FRAME_RATE, MOUTH_PX, SAMPLE_RATE
 _FLAC_BYTES = 19_000
 _MOUTH_BYTES = FRAME_RATE * MOUTH_PX**2
 _MOUTH_COMPRESSION = 0.55
-_RENDER_S, _CROP_S = 0.0024, 0.06
+_RENDER_S, _CROP_S = 0.0014, 0.06
 _ROW_BYTES = 6_000
 _SAMPLED_CLIPS = 300
 
 
 class Estimate(NamedTuple):
+    """Of a whole job. `cache_bytes` is what the cache will grow by."""
+
     hours: float
     mixtures: int
     set_bytes: float
@@ -38,16 +41,22 @@ def estimate(job: Job, corpora: Mapping[str, Corpus], size: tuple[int, int] | No
     """`size` is the count of mixtures and their samples, where these are known."""
     lengths_s = corpora["target"].clips["samples"].to_numpy() / SAMPLE_RATE
     mean_s = fmean(float(np.mean(lengths_s / np.ceil(lengths_s / s.target.length_s[1]))) for s in job.scenes.values())
-    seconds = size[1] / SAMPLE_RATE if size else job.hours * 3600 if job.hours else (job.count or 0) * mean_s
-    mixtures = size[0] if size else job.count or max(1, round(seconds / mean_s))
+    mean_s += fmean(1 - fmean(scene.near.overlap) for scene in job.scenes.values()) * min(mean_s, LONGEST_SOLO_S)
+    if size:
+        mixtures, seconds = size[0], size[1] / SAMPLE_RATE
+    elif job.count:
+        mixtures, seconds = job.count, job.count * mean_s
+    else:
+        seconds = (job.hours or 0) * 3600
+        mixtures = max(1, round(seconds / mean_s))
     files = fmean(_files(scene, job.stems) for scene in job.scenes.values())
     set_bytes, cache_bytes, crop_s = seconds * files * job.mics * _FLAC_BYTES + mixtures * _ROW_BYTES, 0.0, 0.0
     for role, corpus in corpora.items():
         draws = mixtures * fmean(scene.needs(name)[role] for name, scene in job.scenes.items())
         clips = corpus.clips
         used = len(clips) * -np.expm1(-draws / len(clips))
-        rows = clips.select(Clip._fields).take(np.arange(0, len(clips), -(-len(clips) // _SAMPLED_CLIPS))).to_pylist()
-        sample = [Clip(**row) for row in rows]
+        evenly = np.arange(0, len(clips), math.ceil(len(clips) / _SAMPLED_CLIPS))
+        sample = [Clip(**row) for row in clips.select(Clip._fields).take(evenly).to_pylist()]
         cache_bytes += corpus.store.uncached_bytes(sample, role == "target") * used / len(sample)
         if role == "target":
             set_bytes += used * lengths_s.mean() * _MOUTH_BYTES * _MOUTH_COMPRESSION
@@ -73,7 +82,9 @@ def announce(guess: Estimate, out: Path, parts: int) -> None:
     )
     disk, cache_disk = nearest_folder(out), cache_folder("")
     needs = {disk: guess.set_bytes - sum(shard.stat().st_size for shard in out.glob("*/*.tar"))}
-    same = disk.stat().st_dev == cache_disk.stat().st_dev
-    needs[disk if same else cache_disk] = guess.cache_bytes + (needs[disk] if same else 0)
+    if disk.stat().st_dev == cache_disk.stat().st_dev:
+        needs[disk] += guess.cache_bytes
+    else:
+        needs[cache_disk] = guess.cache_bytes
     for folder, need in needs.items():
         require_space(folder, need, "move --out or REALSSA_CACHE, ask for less, or use --stems none")

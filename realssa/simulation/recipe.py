@@ -5,13 +5,13 @@ changes no fingerprint.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 from realssa.corpora import Clip
 from realssa.media.degradation import VideoFaults
 from realssa.units import SAMPLE_RATE, SOUND_M_PER_S
 
-RECIPE_FORMAT = 2
+RECIPE_FORMAT: Final = 2
 """Of the recipes that are drawn today. It also says how they are rendered."""
 
 Point = tuple[float, float, float]

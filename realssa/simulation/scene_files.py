@@ -16,7 +16,7 @@ DEFAULT_SCENES = tuple(_ALIASES.values())
 def load_scenes(choices: Sequence[str] = (), overrides: Mapping[str, Any] | None = None) -> dict[str, Scene]:
     """The chosen scenes by name, in order of name. No choice means the paper's four."""
     # `rt60_s=…` is short for `room.rt60_s=…`.
-    changes = {f"room.{k}" if k in RoomSettings.model_fields else k: v for k, v in (overrides or {}).items()}
+    changes = {f"room.{k}" if k in RoomSettings.model_fields else k: v for k, v in _dotted(overrides or {}).items()}
     scenes: dict[str, Scene] = {}
     for choice in choices or DEFAULT_SCENES:
         path = _locate(choice)
@@ -25,6 +25,18 @@ def load_scenes(choices: Sequence[str] = (), overrides: Mapping[str, Any] | None
         if scenes.setdefault(path.stem, scene) != scene:
             raise RealssaError(f"Two different scenes are called {path.stem}. Rename one of the files.")
     return dict(sorted(scenes.items()))
+
+
+def _dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Tables within `settings` as dotted keys, so that they change single values and replace no whole table.
+
+    >>> _dotted({"near": {"count": 1}, "far.count": 0})
+    {'near.count': 1, 'far.count': 0}
+    """
+    flat = {}
+    for key, value in settings.items():
+        flat |= {f"{key}.{inner}": each for inner, each in value.items()} if isinstance(value, dict) else {key: value}
+    return flat
 
 
 def scene_name(choice: str) -> str:

@@ -44,6 +44,10 @@ def test_files_as_people_save_them(tmp_path, content):
     assert (scene.room.rt60_s, scene.near.count, scene.room.length_m) == ((0.6, 0.7), (2, 2), (8, 15))
 
 
+def test_a_table_of_changes_keeps_the_scenes_other_values():
+    assert load_scenes(["cafe"], {"near": {"count": 2}}) == load_scenes(["cafe"], {"near.count": 2})
+
+
 def test_set_reaches_every_scene():
     scenes = load_scenes((), parse_overrides(["near.sir_db=-5:5", "Near.Source=Target", "far.count = 0"]))
     assert {(s.near.sir_db, s.near.source, s.far.count) for s in scenes.values()} == {((-5, 5), "target", (0, 0))}
