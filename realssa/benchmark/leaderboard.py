@@ -91,7 +91,7 @@ class Group:
                     ]
                     if any(mean.count for mean in means):
                         bins.append(Bin(name, label, means))
-            if bins and len(members) > 1:
+            if len(bins) > 1 and len(members) > 1:
                 found[column] = bins
         return found
 

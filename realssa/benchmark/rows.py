@@ -133,7 +133,7 @@ def name_rows(rankings: Sequence[Sequence[Row]], set_names: Mapping[str, str]) -
         row.trained_on = set_names.get(row.run.trained_on or "", "")
     for namesakes in grouped(place, lambda row: _base_name(row.run)):
         _add_differences(namesakes, _requested(namesakes))
-    for describe in (_settings, _code, _seeds, _weights, _file, _digest):
+    for describe in (_settings, _scenes, _code, _seeds, _weights, _file, _digest):
         for namesakes in grouped(place, lambda row: (row.system, row.trained_on)):
             share_a_ranking = len({place[row] for row in namesakes}) < len(namesakes)
             if share_a_ranking or len({_weights(row)["weights"] for row in namesakes}) > 1:
@@ -149,8 +149,11 @@ def name_rows(rankings: Sequence[Sequence[Row]], set_names: Mapping[str, str]) -
 
 
 def result_name(result: Result) -> str:
-    """The name by which to find a result: of its folder if `bench` wrote it, else of its file."""
-    return result.path.resolve().parent.name if result.path.name == SCORES_FILE else result.path.name
+    """What to look for to find a result: the folder that `bench` made, or the file that `score` wrote."""
+    folder, file = result.path.resolve().parent.name, result.path.name
+    if file == SCORES_FILE:
+        return folder
+    return file if result.record.run.kind == "files" else f"{folder}/{file}"
 
 
 def _add_differences(rows: Sequence[Row], facts: Sequence[Mapping[str, Any]]) -> None:
@@ -160,23 +163,35 @@ def _add_differences(rows: Sequence[Row], facts: Sequence[Mapping[str, Any]]) ->
         values = [each[key] for each in facts]
         if any(value != values[0] for value in values):
             for row, value in zip(rows, values, strict=True):
-                if value is not None and key not in row.run.grid:
+                if value is not None and key not in _plain_keys(row.run.grid):
                     row.system += f", {key}={value if isinstance(value, str) else json.dumps(value)}"
 
 
 def _requested(rows: Sequence[Row]) -> list[dict[str, Any]]:
     """Each option that any of the rows was given, with the value in force for those that were not."""
-    keys = dict.fromkeys([*(key for row in rows for key in row.run.grid | row.run.options), "budget", "lip_encoder"])
+    asked = [_plain_keys(row.run.options | row.run.grid) for row in rows]
+    keys = dict.fromkeys([*(key for options in asked for key in options if key != "scenes"), "budget", "lip_encoder"])
     facts = []
-    for row in rows:
-        in_force = _settings(row) | {"budget": row.run.budget, "lip_encoder": row.run.lip_encoder}
-        asked = row.run.options | row.run.grid
-        facts.append({key: asked.get(key, in_force.get(key.rpartition(".")[2])) for key in keys})
+    for row, options in zip(rows, asked, strict=True):
+        in_force = _settings(row) | options | {"budget": row.run.budget, "lip_encoder": row.run.lip_encoder}
+        facts.append({key: in_force.get(key) for key in keys})
     return facts
+
+
+def _plain_keys(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options under one spelling of each key."""
+    return {
+        key.removeprefix("model.").removeprefix("training.").replace("-", "_"): value for key, value in options.items()
+    }
 
 
 def _settings(row: Row) -> dict[str, Any]:
     return {**row.run.settings.get("model", {}), **row.run.settings.get("training", {})}
+
+
+def _scenes(row: Row) -> dict[str, Any]:
+    """Most often the sets' names say this already."""
+    return {"scenes": " ".join(row.run.options.get("scenes", ())) or None}
 
 
 def _code(row: Row) -> dict[str, Any]:

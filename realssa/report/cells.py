@@ -82,7 +82,7 @@ def _scaled(divisor: float, digits: int) -> Callable[[float], str]:
 
 _FACTS = {
     "steps": _Fact("Steps", "", _scaled(1, 0)),
-    "budget": _Fact("Budget", "", lambda budget: re.sub(r"^([\d.]+)m\b", r"\1 min", budget)),
+    "budget": _Fact("Budget", "", lambda budget: re.sub(r"^([\d.]+)m\b", r"\1 min", budget).replace("steps", " steps")),
     "trained_s": _Fact("Training", "s", _scaled(1, 0)),
     "trained_on_name": _Fact("Trained on"),
     "seen_clips": _Fact("Seen clips", "%", _scaled(0.01, 1)),
@@ -115,11 +115,14 @@ class Columns:
         """Whether any row has a value."""
         return any(line.get(name) is not None or _reads_the_whole_clip(name, line) for line in self.lines)
 
-    def column(self, name: str, intervals: bool = False) -> Column:
-        """A column with a cell for each row of the group."""
+    def column(self, name: str, intervals: bool = False, counts: bool = False) -> Column:
+        """A column with a cell for each row of the group.
+
+        A mean says how many items it covers if other rows' cover more, and with `counts` if it does not cover all.
+        """
         group = self.group
         if name in (*group.metrics, *LIP_LOSSES, UNSEEN):
-            return self._scores(name, intervals)
+            return self._scores(name, intervals, counts)
         if name == "gap_to_best":
             metric = group.metrics[group.metric]
             cells = [mean_cell(row.gap, metric, intervals and row.rank != 1) for row in group.rows]
@@ -132,7 +135,7 @@ class Columns:
             return Column("Causal", [self._causal(row) for row in group.rows])
         return fact_column(name, self.lines)
 
-    def _scores(self, name: str, intervals: bool) -> Column:
+    def _scores(self, name: str, intervals: bool, counts: bool) -> Column:
         group = self.group
         metric = metric_of(name, group.metrics, group.metric)
         winner = self._winner(name) if name in group.metrics else None
@@ -143,7 +146,7 @@ class Columns:
                 cells.append(Cell())
                 continue
             details = []
-            if score.mean.count < (len(group.items) if intervals else usual):
+            if score.mean.count < (len(group.items) if counts else usual):
                 details.append(f"n={score.mean.count}")
             if len(score.by_seed) < len(row.results):
                 details.append(f"{len(score.by_seed)} of {len(row.results)} seeds")

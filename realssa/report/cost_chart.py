@@ -81,7 +81,8 @@ def cost_chart(points: Sequence[CostPoint], width: int, sign: int, x_label: str,
     plot = Box((left + right) / 2, (top + bottom) / 2, right - left, bottom - top)
     costs, scores = [point.cost for point in points], [point.score.value for point in points]
     cheapest, dearest = min(costs) / 1.8, max(costs) * 1.8 * (max(costs) / min(costs)) ** 0.05
-    margin = 0.08 * (max(scores) - min(scores)) or 1.0
+    half_widths = np.nan_to_num([(point.score.high - point.score.low) / 2 for point in points])
+    margin = max(0.08 * (max(scores) - min(scores)), float(np.median(half_widths))) or 1.0  # noise must look small
     lowest, highest = min(scores) - margin, max(scores) + margin
 
     def x_of(cost: float) -> float:

@@ -151,7 +151,7 @@ def _bands(columns: Sequence[Column]) -> list[str]:
 def _heading(column: Column) -> str:
     words = column.heading.rsplit(" ", 1) if column.numeric else [column.heading]
     parts = [escaped(part) for part in ([*words, f"({column.unit})"] if column.unit else words)]
-    return parts[0] if len(parts) == 1 else r"\shortstack[r]{" + r"\\".join(parts) + "}"
+    return parts[0] if len(parts) == 1 else r"\begin{tabular}[b]{@{}r@{}}" + r"\\".join(parts) + r"\end{tabular}"
 
 
 def _cell(cell: Cell) -> str:

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from realssa.benchmark.leaderboard import Group
-from realssa.benchmark.results import Result
 from realssa.benchmark.rows import Row
 from realssa.report import notes, sweeps, tables
 from realssa.report.cells import Columns, Table, formatted, heading
@@ -38,7 +37,7 @@ def _section(columns: Columns, chosen: Sequence[str] | None, restricted_media: b
     systems = [row for row in group.rows if row.run.kind != "reference"]
     ranking, caution = tables.ranking(columns, chosen), notes.unequal_training(group)
     with_interval = [at for at, column in enumerate(ranking.columns) if any(cell.interval for cell in column.cells)]
-    examples = [(row.name, _examples(row.results[0], group, restricted_media)) for row in systems]
+    examples = [(row.name, _examples(row, group, restricted_media)) for row in systems]
     return {
         "title": tables.title(group),
         "caution": caution,
@@ -107,8 +106,11 @@ def _commands(row: Row) -> str:
     return "\n".join([*row.run.data_commands.values(), *runs])
 
 
-def _examples(result: Result, group: Group, restricted_media: bool) -> list[dict[str, Any]]:
-    record, metric = result.record, group.metrics[group.metric]
+def _examples(row: Row, group: Group, restricted_media: bool) -> list[dict[str, Any]]:
+    """The best, median and worst items of the row's first seed."""
+    result, metric = row.results[0], group.metrics[group.metric]
+    record = result.record
+    seed = f", seed {row.run.seed}" if len(row.results) > 1 else ""
     arrays = {}
     if record.data.redistributable or restricted_media:
         missing = contextlib.suppress(FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile)  # the page says so
@@ -122,7 +124,7 @@ def _examples(result: Result, group: Group, restricted_media: bool) -> list[dict
             {
                 "tag": example.role,
                 "id": example.id,
-                "facts": f"{metric.label} {formatted(example.value, metric)} {metric.unit}",
+                "facts": f"{metric.label} {formatted(example.value, metric)} {metric.unit}{seed}",
                 "text": str(arrays.get(f"{example.role}_text", "")),
                 "player": player(signals, arrays.get(f"{example.role}_mouth")) if signals else None,
                 "room": "",

@@ -54,6 +54,9 @@ def _on_the_ranks(group: Group) -> Iterator[str]:
     metric, units = group.metrics[group.metric], group.units.max() + 1
     if group.ranked:
         yield f"Ranked by {metric.label}; {'higher' if metric.higher_is_better else 'lower'} is better."
+    covered = max((row.scores[group.metric].mean.count for row in group.rows if group.metric in row.scores), default=0)
+    if covered < len(group.items):
+        yield f"{metric.label} covers {covered:,} of the {len(group.items):,} items."
     if group.unit_noun == "speaker":
         yield f"Brackets hold 95 % intervals over {units:,} target speakers."
     elif units > 1:

@@ -34,7 +34,8 @@ def print_table(title: str, table: Table) -> None:
     keys = table.columns[: table.keys]
     parts = [list(keys)]
     for column in table.columns[table.keys :]:
-        if len(parts[-1]) > len(keys) and sum(map(_width, [*parts[-1], column])) > room:
+        ends = [] if column is table.columns[-1] else [table.columns[-1]]  # so that the last is never left alone
+        if len(parts[-1]) > len(keys) and sum(map(_width, [*parts[-1], column, *ends])) > room:
             parts.append(list(keys))
         parts[-1].append(column)
     print(f"\n{printable(title)}")

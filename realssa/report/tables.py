@@ -76,7 +76,8 @@ def ranking(columns: Columns, chosen: Sequence[str] | None = None, every_score: 
         headline = [name for name in group.metrics if name in _HEADLINE or name not in METRICS]
         scores = [*group.metrics, *LIP_LOSSES] if every_score else [*headline, "loss_other_lips"]
         seeds = ["seeds"] if any(len(row.results) > 1 for row in group.rows) else []
-        names = [group.metric, UNSEEN, "steps", "budget", *seeds, *scores, "causal"]
+        budget = [] if all((row.run.budget or "steps").endswith("steps") for row in group.rows) else ["budget"]
+        names = [group.metric, UNSEEN, "steps", *budget, *seeds, *scores, "causal"]
     if any(row.failed for row in group.rows):
         names.append("failed")
     names = list(dict.fromkeys(["rank", "model", *filter(columns.has, names)]))
@@ -112,12 +113,11 @@ def details(columns: Columns) -> list[Table]:
         ),
         "Provenance": (_PROVENANCE, []),
     }
-    tables = [
-        _table(
-            name, columns, [columns.column(each, True) for each in dict.fromkeys(names) if columns.has(each)], remarks
-        )
-        for name, (names, remarks) in contents.items()
-    ]
+    tables = []
+    for caption, (names, remarks) in contents.items():
+        filled = filter(columns.has, dict.fromkeys(names))
+        shown = [columns.column(name, intervals=True, counts=True) for name in filled]
+        tables.append(_table(caption, columns, shown, remarks))
     return [table for table in (*tables, _seeds(group)) if table.rows]
 
 

@@ -93,7 +93,7 @@ def test_rows_are_named_by_what_differs(tmp_path):
 
     add(tmp_path, "falcon", 9, **trained(settings=settings(6)))
     add(tmp_path, "falcon", 8, **trained(settings=settings(3), options={"depth": 3}))
-    add(tmp_path, "tiny", 7, **trained(grid={"mask": True}))
+    add(tmp_path, "tiny", 7, **trained(grid={"model.mask": True}, options={"model.mask": True}))
     add(tmp_path, "tiny", 6.5, **trained(options={"mask": False}))
     add(tmp_path, "tiny", 6, **trained(name="ours"))
     add(tmp_path, "dolphin", 5, **trained(budget="1h"))
@@ -102,7 +102,7 @@ def test_rows_are_named_by_what_differs(tmp_path):
     add(tmp_path, "files", 2, kind="files", place="friday")
     assert names(tmp_path) == [
         [
-            *("falcon, depth=6", "falcon, depth=3", "tiny, mask=true", "tiny, mask=false", "ours"),
+            *("falcon, depth=6", "falcon, depth=3", "tiny, model.mask=true", "tiny, mask=false", "ours"),
             *("dolphin, budget=1h", "dolphin, budget=2m", "files, result=monday", "files, result=friday"),
         ]
     ]
