@@ -143,7 +143,7 @@ def mean_of(figure: Terms, units: Units, rate: bool = False, tail: float = TAIL)
     (-0.48, 2.0, 4.48)
     """
     value, count = figure.mean, int(np.count_nonzero(figure.weight))
-    totals, weights = np.bincount(units, figure.total), np.bincount(units, figure.weight)
+    totals, weights = (np.bincount(units, part).astype(float) for part in figure)
     totals, weights = totals[weights > 0], weights[weights > 0]
     size = len(weights)
     if size < 2:

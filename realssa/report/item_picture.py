@@ -61,7 +61,7 @@ def _draw_room(axes: Any, recipe: "Recipe") -> None:
             fill = "white" if placed[0].absent else colour
             axes.plot(x, y, marker, color=colour, markerfacecolor=fill, markersize=5, label=label)
         for track in placed:
-            if track.end_m:
+            if track.position_m and track.end_m:
                 arrow = {"arrowstyle": "->", "color": colour, "shrinkA": 0, "shrinkB": 0}
                 axes.annotate("", track.end_m[:2], track.position_m[:2], arrowprops=arrow)
     x, y, _ = np.transpose(recipe.mics_m or ())

@@ -81,7 +81,7 @@ def _on_training(group: Group, shown: Sequence[str]) -> Iterator[str]:
         yield f"“{FALLING}” marks a row whose validation loss was still falling when its budget ended."
     for row in group.rows:
         if row.barred:
-            yield f"{row.name} is not ranked: the target clip of {_share(row.seen_clips)} of the items was {SEEN}."
+            yield f"The row {row.name} has no rank: the target clip of {_share(row.seen_clips)} of the items was {SEEN}."
     if has_own_overlap(group):
         beside = ", and the score on the unseen items stands beside it" if UNSEEN in shown else ""
         yield f"{OWN_OVERLAP} Its rows keep their rank{beside}."

@@ -110,5 +110,5 @@ def _joined(cell: Cell) -> str:
 
 def _escaped(text: str) -> str:
     """Text that Markdown cannot take for markup. A link needs `](`, and emphasis an underscore at a word's edge."""
-    safe = re.sub(r"[\\`*|~$]|(?<=\])\(|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
+    safe = re.sub(r"[\\`*|~$]|#$|(?<=\])\(|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
     return safe.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

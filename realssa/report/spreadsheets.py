@@ -202,7 +202,7 @@ def _frame(lines: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
 
 
 def _score(name: str, score: Score | None) -> dict[str, Any]:
-    return _mean(name, score and score.mean) | {f"{name}_sd": score and _rounded(score.deviation)}
+    return _mean(name, score.mean if score else None) | {f"{name}_sd": _rounded(score.deviation) if score else None}
 
 
 def _mean(name: str, mean: Mean | None) -> dict[str, Any]:
