@@ -6,29 +6,34 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
-import torch
 
 from realssa import models
 from realssa.benchmark.planning import Entrant, TestSet
 from realssa.benchmark.profiler import profile
-from realssa.benchmark.record import Run, series_of, without_folders
+from realssa.benchmark.record import Run, digest_of, public_checkpoint, without_folders
 from realssa.benchmark.results import SCORES_FILE
 from realssa.benchmark.seen import TrainingSet, training_set
-from realssa.benchmark.separating import Separator
 from realssa.errors import is_out_of_memory
-from realssa.provenance import code_digests
+from realssa.provenance import current_digests
 from realssa.terminal import console
 from realssa.training import TrainedRun, TrainingPlan, run_folder, run_of, train
+from realssa.training.devices import choose_devices
 from realssa.training.runs import folder_name
 
-_SHAPES_ESTIMATES = ("benchmark.lip_reuse", "benchmark.lips", "benchmark.separating", "extraction.separation")
+_OUR_PART = (
+    *(f"realssa.benchmark.{name}" for name in ("lip_reuse", "lips", "separating", "sweep")),
+    "realssa.extraction.separation",
+    "realssa.media.degradation",
+    "realssa.simulation.variations",
+)
+"""The modules that decide what a model is given, and how it is run."""
 
 
 class Contender:
     """An entrant's model, trained in `out` if it needs to be, or else loaded."""
 
     def __init__(self, entrant: Entrant, out: Path, device: str) -> None:
-        self.entrant, self.out = entrant, out
+        self.entrant, self.out, self.device = entrant, out, device
         self.trained: TrainedRun | None = None
         self.model = plan = entrant.planned(device)
         if isinstance(plan, TrainingPlan):
@@ -46,23 +51,18 @@ class Contender:
     def result_path(self, test: TestSet) -> Path:
         """In the run's folder if it was trained here, and else in a folder for these weights and items."""
         if self.entrant.checkpoint or not self.trained:
-            return (
-                self.out
-                / folder_name(self.model.blueprint.name, f"{self._checksum}  {test.data.fingerprint}")
-                / SCORES_FILE
-            )
+            folder = folder_name(self.model.blueprint.name, f"{self._checksum} {test.data.fingerprint}")
+            return self.out / folder / SCORES_FILE
         if test.folder.samefile(self.entrant.request.data):
             return self.trained.folder / SCORES_FILE
-        return self.trained.folder / f"scores-{folder_name('', test.data.fingerprint).strip('-')}.csv"
+        return self.trained.folder / f"scores-{test.data.fingerprint[:8]}.csv"
 
     def described(self, test: TestSet) -> Run:
         """The record's account of the model. Its command still lacks the options of scoring."""
         entrant, request, encoder = self.entrant, self.entrant.request, models.lip_encoder_of(self.model)
-        asked = {key: getattr(request, key) for key in ("budget", "lip_encoder", "init")} | {
-            "scenes": list(test.scenes)
-        }
+        asked: dict[str, Any] = {"budget": request.budget, "lip_encoder": request.lip_encoder, "init": request.init}
+        asked["scenes"] = sorted(test.data.table["scene"].unique()) if test.scenes else None
         sets = {self.training_set.folder: self.training_set.command, test.folder: test.data.command}
-        is_public = models.is_released(entrant.checkpoint or "") or str(entrant.checkpoint).startswith("hf://")
         fields = {
             "model": self.model.blueprint.name,
             "name": entrant.name,
@@ -70,7 +70,7 @@ class Contender:
             "options": {**request.overrides, **{key: value for key, value in asked.items() if value}},
             "settings": {"model": self.model.blueprint.settings},
             "lip_encoder": encoder and encoder.name,
-            "checkpoint": entrant.checkpoint if is_public else None,
+            "checkpoint": public_checkpoint(entrant.checkpoint),
             "checkpoint_sha256": self._checksum,
             "trained_on_name": self.training_set.name or (self.trained and self.trained.progress.data_name) or None,
             "code": self._code,
@@ -85,17 +85,16 @@ class Contender:
             fields[key] = without_folders(fields[key])
         return Run.model_validate(fields)
 
-    def cost(self, device: torch.device) -> dict[str, Any] | None:
+    @cached_property
+    def cost(self) -> dict[str, Any] | None:
         """Size, speed and measured look-ahead. They do not depend on the test set, so they are measured once."""
-        if not hasattr(self, "_cost"):
-            try:
-                self._cost = profile(self.model, device=str(device), quick=True).model_dump()
-            except Exception as error:  # a user's model may raise anything, and its scores still stand
-                if is_out_of_memory(error):
-                    raise
-                console.print(f"{self.model.blueprint.name} has no cost figures, and is not ranked as causal: {error}")
-                self._cost = None
-        return self._cost
+        try:
+            return profile(self.model, device=str(choose_devices(self.device).first), quick=True).model_dump()
+        except Exception as error:  # a user's model may raise anything, and its scores still stand
+            if is_out_of_memory(error):
+                raise
+            console.print(f"{self.model.blueprint.name} has no cost figures, and is not ranked as causal: {error}")
+            return None
 
     @cached_property
     def _checksum(self) -> str:
@@ -103,10 +102,8 @@ class Contender:
 
     @cached_property
     def _code(self) -> dict[str, str]:
-        ours = code_digests(Separator, within=("benchmark", "extraction"))
-        separating = {name: digest for name, digest in ours.items() if name.endswith(_SHAPES_ESTIMATES)}
         training = self.trained.identity.code if self.trained and not self.entrant.checkpoint else {}
-        return dict(sorted({**training, **models.code_digests(self.model), **separating}.items()))
+        return dict(sorted({**training, **models.code_digests(self.model), **current_digests(_OUR_PART)}.items()))
 
     def _command(self, test: TestSet) -> list[str]:
         entrant, request = self.entrant, self.entrant.request
@@ -132,7 +129,7 @@ class Contender:
             bool(self.entrant.checkpoint),
         ]
         return {
-            "series": series_of(*but_for_the_seed),
+            "series": digest_of(*but_for_the_seed),
             "seed": identity.seed,
             "budget": identity.budget if progress.finished else f"{identity.budget}, unfinished",
             "trained_s": round(progress.seconds, 1),

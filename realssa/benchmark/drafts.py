@@ -2,19 +2,18 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import itertools
-import json
 import shlex
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import filelock
 from numpy.typing import ArrayLike
 
 from realssa.benchmark.planning import TestSet, bare_key
-from realssa.benchmark.record import Record, Run, without_folders
+from realssa.benchmark.record import OwnMetric, Record, Run, digest_of, without_folders
 from realssa.benchmark.results import (
     ABLATIONS,
     RECORD_SUFFIX,
@@ -29,13 +28,29 @@ from realssa.benchmark.results import (
 )
 from realssa.benchmark.scoring import Scores, Separate, score_dataset
 from realssa.benchmark.statistics import ranking_metric
+from realssa.benchmark.sweep import sweeps_of
 from realssa.errors import RealssaError
 from realssa.metrics import Selection
+from realssa.metrics.selection import function_of
+from realssa.provenance import code_digests
 from realssa.terminal import console
 
 
+def results_at_rest(out: Path) -> filelock.BaseFileLock:
+    """Held while a result under `out` is replaced or moved, and while the leaderboard reads them all."""
+    return filelock.FileLock(out / ".results.lock")
+
+
+@contextlib.contextmanager
+def drafting(path: Path, run: Run, test: TestSet, separate: Separate) -> Iterator["Draft"]:
+    """Work on a result as its only writer. A shard or command that wants the same one waits, and finds it done."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(path.with_name(f".{path.stem}.lock")):
+        yield Draft(path, run, test, separate)
+
+
 class Draft:
-    """The result at `path`, for `run` on `test`. The caller must be its only writer.
+    """The result at `path`, which lies in a folder of `--out`, for `run` on `test`.
 
     A result that is there already is added to if the same weights and code made it, and else moved to a folder
     `earlier-N` beside it.
@@ -43,93 +58,86 @@ class Draft:
 
     def __init__(self, path: Path, run: Run, test: TestSet, separate: Separate) -> None:
         self.path, self.run, self.test = path, run, test
-        made_by = [run.model, run.checkpoint_sha256, run.code, test.data.fingerprint]
-        self.key = hashlib.sha256(json.dumps(made_by, sort_keys=True).encode()).hexdigest()[:8]
+        self.key = digest_of(run.model, run.checkpoint_sha256, run.code, test.data.fingerprint)[:8]
         self._journals: list[Path] = []
         self._example_signals: bytes | None = None
-        self.result = self._reusable(separate)
-        if self.result is None:
-            return
-        if self.result.examples_path.exists():
-            self._example_signals = self.result.examples_path.read_bytes()
-        earlier = self.result.record.run
-        self.run = run.model_copy(
-            update={key: getattr(run, key) or getattr(earlier, key) for key in ("name", "grid", "profile")}
-        )
+        self._so_far = earlier = self._reusable(separate)
+        if earlier:
+            if earlier.examples_path.exists():
+                self._example_signals = earlier.examples_path.read_bytes()
+            kept = {key: getattr(run, key) or getattr(earlier.record.run, key) for key in ("name", "grid", "profile")}
+            self.run = run.model_copy(update=kept)
 
     @property
     def missing_metrics(self) -> Selection:
         """Those asked for that the result lacks, or has from other code or weights of theirs."""
-        return self.test.selection.without(self.result.record.metrics) if self.result else self.test.selection
+        return self.test.selection.without(self._so_far.record.metrics if self._so_far else {})
 
     def lacks(self, column: str) -> bool:
         """Whether the result is still without this column."""
-        return self.result is None or column not in self.result.items
+        return self._so_far is None or column not in self._so_far.items
 
     def journal(self, column: str = "") -> Path:
         """Where a scorer notes the items that it has finished, in case the command is interrupted."""
-        digest = hashlib.sha256(column.encode()).hexdigest()[:8]
-        self._journals.append(self.path.with_name(f".{self.key}-{digest}.journal"))
+        self._journals.append(self.path.with_name(f".{self.key}-{digest_of(column)}.journal"))
         return self._journals[-1]
 
     def add_scores(self, scores: Scores) -> None:
-        """Add the metrics' columns."""
-        earlier = self.result
-        if earlier is None:
-            self.result, self._example_signals = result_of(self.path, self.run, scores)
-            return
-        if scores.versions.keys() & earlier.record.metrics.keys():
-            self._set_aside(shutil.copy2)
-        joined = scores.added_to(earlier.items, earlier.record.metrics, earlier.record.descriptions)
-        self.result = dataclasses.replace(earlier, items=joined.items)
-        self._update(metrics=joined.versions, descriptions=joined.metrics)
+        """Add the metrics' columns. This comes before any other addition."""
+        if earlier := self._so_far:
+            if scores.versions.keys() & earlier.record.metrics.keys():
+                self._set_aside(shutil.copy2)
+            joined = scores.added_to(earlier.items, earlier.record.metrics, earlier.record.descriptions)
+            self._so_far = dataclasses.replace(earlier, items=joined.items)
+            self.add_columns({}, metrics=joined.versions, descriptions=joined.metrics)
+        else:
+            self._so_far, self._example_signals = result_of(self.path, self.run, scores)
+        selection = self.test.selection
+        own = {
+            name: OwnMetric(reference=reference, code=code_digests(function_of(selection.known[name])))
+            for name, reference in selection.references.items()
+        }
+        self.add_columns({}, own_metrics=self._result.record.own_metrics | own)
+        if "wer" in scores.versions:
+            self.add_columns({}, asr=without_folders(self.test.asr))
 
     def add_columns(self, columns: Mapping[str, ArrayLike], **fields: Any) -> None:
         """Add further columns, and fields of the record."""
-        assert self.result is not None
-        self.result = dataclasses.replace(self.result, items=self.result.items.assign(**columns))
-        self._update(**fields)
+        record, items = self._result.record, self._result.items
+        self._so_far = Result(self.path, record.model_copy(update=fields), items.assign(**columns))
 
     def add_sweep_point(self, condition: str, value: float, scores: Mapping[str, ArrayLike]) -> None:
         """Add each metric's scores at one value of a swept condition."""
-        assert self.result is not None
-        sweeps = self.result.record.sweeps
+        sweeps = self._result.record.sweeps
         curves = {name: tuple(sorted({*sweeps.get(condition, {}).get(name, ()), value})) for name in scores}
         columns = {sweep_column(name, condition, value): values for name, values in scores.items()}
         self.add_columns(columns, sweeps=sweeps | {condition: curves})
 
-    def save(self) -> Result:
+    def save(self) -> None:
         """Write the result as it now is, as the current one for its request."""
-        assert self.result is not None
-        earlier = self.result.record
-        families = self.test.selection.families.items()
-        self._update(references=earlier.references | {name: each.function for name, each in families if each.folder})
-        if "wer" in self.test.selection.versions:
-            self._update(asr=without_folders(self.test.asr))
-        run = self.run
-        if run.command:
-            run = run.model_copy(update={"command": f"{run.command} {shlex.join(self._scoring_options(run))}"})
-        self._update(run=run, data=earlier.data.model_copy(update={"name": self.test.data.name}))
-        self.result = store(self.result, self._example_signals)
+        command = self.run.command and f"{self.run.command} {shlex.join(self._scoring_options())}"
+        data = self._result.record.data.model_copy(update={"name": self.test.data.name})
+        self.add_columns({}, run=self.run.model_copy(update={"command": command}), data=data)
+        with results_at_rest(self.path.parent.parent):
+            _mark_current(store(self._result, self._example_signals))
         while self._journals:
             self._journals.pop().unlink(missing_ok=True)
-        _mark_current(self.result)
-        return self.result
 
-    def _update(self, **fields: Any) -> None:
-        assert self.result is not None
-        self.result = dataclasses.replace(self.result, record=self.result.record.model_copy(update=fields))
+    @property
+    def _result(self) -> Result:
+        assert self._so_far is not None, "the scores come first"
+        return self._so_far
 
-    def _scoring_options(self, run: Run) -> list[str]:
+    def _scoring_options(self) -> list[str]:
         """The options that give every column, whichever commands added them."""
-        assert self.result is not None
-        record = self.result.record
+        record, run = self._result.record, self.run
         kinds = [kind for kind in ABLATIONS if not self.lacks(ablation_column(kind))]
-        metrics = [record.references.get(name, name) for name in record.metrics]
+        metrics = [
+            record.own_metrics[name].reference if name in record.own_metrics else name for name in record.metrics
+        ]
         options = ["--metrics", ",".join(metrics), "--ablations", ",".join(kinds) or "none"]
         options += ["--asr", record.asr] if record.asr else []
-        for condition, curves in record.sweeps.items():
-            options += ["--sweep", f"{condition}={','.join(f'{value:.12g}' for value in curves['si_snri'])}"]
+        options += [word for sweep in sweeps_of(record) for word in ("--sweep", str(sweep))]
         return options + (["--name", run.label] if run.label != run.model else [])
 
     def _reusable(self, separate: Separate) -> Result | None:
@@ -168,13 +176,14 @@ class Draft:
 
     def _set_aside(self, transfer: Callable[[Path, Path], Any], readable: bool = True) -> Path:
         folders = (self.path.with_name(f"earlier-{number}") for number in itertools.count(1))
-        folder = next(folder for folder in folders if not folder.exists())
-        folder.mkdir()
-        (folder / self.path.name).with_suffix(SUPERSEDED_SUFFIX).touch()
-        for file in (self.path.with_suffix(suffix) for suffix in (".csv", ".examples.npz", RECORD_SUFFIX)):
-            if file.exists():
-                unlisted = file.name.endswith(RECORD_SUFFIX) and not readable
-                transfer(file, folder / f"{file.name}{'.txt' if unlisted else ''}")
+        with results_at_rest(self.path.parent.parent):
+            folder = next(folder for folder in folders if not folder.exists())
+            folder.mkdir()
+            (folder / self.path.name).with_suffix(SUPERSEDED_SUFFIX).touch()
+            for suffix in (".csv", ".examples.npz", RECORD_SUFFIX):
+                if (file := self.path.with_suffix(suffix)).exists():
+                    unlisted = suffix == RECORD_SUFFIX and not readable  # or every leaderboard would refuse it
+                    transfer(file, folder / f"{file.name}{'.txt' if unlisted else ''}")
         return folder
 
 

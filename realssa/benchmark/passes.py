@@ -50,6 +50,8 @@ def separate_all(
     for number, each in enumerate(passes):
         for index in {*each.scorer.pending, *(unsaved(data, each.kept_in) if each.kept_in else ())}:
             wanted[index].append(number)
+    if not wanted:
+        return
     stems = _stems(data)
 
     def load(index: int) -> _Loaded:

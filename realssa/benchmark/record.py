@@ -66,6 +66,13 @@ class Run(Strict):
         return ", ".join([self.name or self.model, *(f"{key}={value}" for key, value in shown.items())])
 
 
+class OwnMetric(Strict):
+    """A user's metric: its MODULE:NAME, which reading a record never imports, and the digests of its modules."""
+
+    reference: str
+    code: dict[str, str]
+
+
 class KeptExample(Strict):
     """An item kept for the report. Its signals and text are in the file that `Result.examples_path` names."""
 
@@ -85,8 +92,7 @@ class Record(Strict):
     """Each metric's version."""
     descriptions: dict[str, Metric]
     """How to read each metric's column without the code that computed it."""
-    references: dict[str, str] = pydantic.Field(default_factory=dict)
-    """The MODULE:NAME of each metric that is a user's. Reading a record never imports it."""
+    own_metrics: dict[str, OwnMetric] = pydantic.Field(default_factory=dict)
     asr: str | None = None
     """The speech recogniser, if it is not the default."""
     level: Literal["mixture", "model", "as given"]
@@ -118,21 +124,28 @@ def from_format_1(fields: Mapping[str, Any]) -> dict[str, Any]:
     if run.get("command"):
         words = [_word_without_folders(word) for word in shlex.split(run["command"])]
         run["command"] = shlex.join(words)
-        run["options"] = parse_overrides(word.removeprefix("--set=") for word in words if word.startswith("--set="))
+        typed = parse_overrides(word.removeprefix("--set=") for word in words if word.startswith("--set="))
+        run["options"] = {key: value for key, value in typed.items() if key not in ("threads", "devices")}
     if run.get("trained_on"):
         run["trained_on_name"] = data["name"] if run["trained_on"] == data["fingerprint"] else None
         run["hardware"] = run.get("device")
         run["still_improving"] = settings["selected_step"] == run["steps"] if "selected_step" in settings else None
         if ":" not in run["model"]:  # the record does not say whether a user's code was the same
             same = [settings.get("model"), settings.get("training"), fields["libraries"]["realssa"]]
-            run["series"] = series_of(run["model"], run["budget"], run["trained_on"], *same)
+            run["series"] = digest_of(run["model"], run["budget"], run["trained_on"], *same)
     descriptions = {name: METRICS[name] for name in fields["metrics"]}
     return {**fields, "format_version": FORMAT_VERSION, "run": run, "descriptions": descriptions}
 
 
-def series_of(*all_but_the_seed: Any) -> str:
-    """The value of `Run.series`."""
-    return hashlib.sha256(json.dumps(all_but_the_seed, sort_keys=True).encode()).hexdigest()[:16]
+def digest_of(*values: Any) -> str:
+    """Sixteen characters that are equal for equal JSON values."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def public_checkpoint(checkpoint: str | None) -> str | None:
+    """`checkpoint` if it means the same weights to everyone, and None for a local file."""
+    typed = (checkpoint or "").strip()
+    return typed if typed.lower() == "released" or typed.startswith("hf://") else None
 
 
 def without_folders(value: Any) -> Any:

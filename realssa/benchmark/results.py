@@ -21,7 +21,7 @@ from realssa.benchmark.scoring import Scores
 from realssa.benchmark.statistics import ranking_metric
 from realssa.errors import RealssaError
 from realssa.metrics import Metric
-from realssa.provenance import changed_modules, current_digests
+from realssa.provenance import current_digests
 from realssa.storage.atomic import atomic_path
 from realssa.storage.folders import cache_folder
 from realssa.storage.settings import validated
@@ -64,9 +64,9 @@ class Result:
     @property
     def changed_code(self) -> list[str]:
         """The modules that shaped this result and are different here and now."""
-        then = self.record.run.code
-        now = current_digests(then)
-        return changed_modules({module: then[module] for module in now}, now)
+        codes = [self.record.run.code, *(metric.code for metric in self.record.own_metrics.values())]
+        now = current_digests({module for code in codes for module in code})
+        return sorted({module for code in codes for module in code if now.get(module, code[module]) != code[module]})
 
     def metric(self, name: str) -> Metric:
         """How to read the column `name`. A user's metric is described by the record, without its code."""

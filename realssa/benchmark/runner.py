@@ -1,27 +1,31 @@
-"""`realssa bench`: plan, train, separate, score, record."""
+"""`realssa bench`: plan, train, separate, score, record.
+
+`Benchmark.check` plans. Then, for each task, `Contender` trains, `separate_all` separates, the scorers score, and
+`Draft` records.
+"""
 
 import functools
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-import filelock
 import torch
 
 from realssa.benchmark import lips, planning
 from realssa.benchmark.contenders import Contender
-from realssa.benchmark.drafts import Draft
+from realssa.benchmark.drafts import Draft, drafting
 from realssa.benchmark.experiment import Experiment
 from realssa.benchmark.passes import Pass, estimate_all, separate_all, unsaved
 from realssa.benchmark.planning import Entrant, TestSet
 from realssa.benchmark.record import Run
 from realssa.benchmark.references import REFERENCES
 from realssa.benchmark.results import SCORES_FILE, ablation_column, sweep_column
-from realssa.benchmark.scoring import Scorer, Separate, expected_seconds, model_level
+from realssa.benchmark.scoring import Scorer, expected_seconds, model_level
 from realssa.benchmark.seen import seen_in
 from realssa.benchmark.separating import Separator
 from realssa.benchmark.statistics import charged
+from realssa.benchmark.sweep import Sweep
 from realssa.errors import RealssaError
 from realssa.metrics import choose_metrics
 from realssa.provenance import code_digests
@@ -67,71 +71,37 @@ class Benchmark:
         seconds = {folder: expected_seconds(test.data, test.selection) for folder, test in self.tests.items()}
         console.print(
             f"{counted(len(rows), 'row')} on {counted(len(self.tests), 'test set')}. Their metrics take up to about "
-            f"{spoken(sum(seconds[folder] for folder in rows))}. Training and separating are timed as they start."
+            f"{_roughly(sum(seconds[folder] for folder in rows))}. Training and separating are timed as they start."
         )
 
     def carry_out(self, task: Task) -> str | None:
         """Do what is still missing of a task. If its model cannot be trained, the reason is returned."""
         if isinstance(task, Path):
-            self._score_references(self.tests[task])
+            _score_references(self.tests[task], self.out)
             return None
         try:
             contender = Contender(task, self.out, self.device)
         except RealssaError as error:
             return f"{task}: {error}"
         separator = Separator(contender.model, self._scoring_device)
-        for folder in task.tests:
-            self._score_model(contender, separator, self.tests[folder])
+        for test in (self.tests[folder] for folder in task.tests):
+            with drafting(contender.result_path(test), contender.described(test), test, separator) as draft:
+                _separate_and_score(draft, separator)
+                seen_columns, seen_fields = seen_in(test, contender.training_set)
+                draft.add_columns(seen_columns, **seen_fields)
+                if self.profiles and not draft.run.profile:
+                    draft.run = draft.run.model_copy(update={"profile": contender.cost})
+                draft.save()
+                for sweep in test.sweeps:
+                    _sweep(sweep, draft, separator)
         return None
-
-    def _score_model(self, contender: Contender, separator: Separator, test: TestSet) -> None:
-        with self._draft(contender.result_path(test), contender.described(test), test, separator) as draft:
-            score_model(draft, separator)
-            columns, fields = seen_in(test, contender.training_set)
-            draft.add_columns(columns, **fields)
-            self._save(draft)
-            if self.profiles and not draft.run.profile:
-                draft.run = draft.run.model_copy(update={"profile": contender.cost(separator.device)})
-            for _ in score_sweeps(draft, separator):
-                self._save(draft)
-            self._save(draft)
-
-    def _score_references(self, test: TestSet) -> None:
-        code = code_digests(*REFERENCES.values(), within=("benchmark",))
-        with ExitStack() as stack:
-            drafts, scorers = {}, {}
-            for name in _references_for(test):
-                path, estimate = self.out / folder_name(name, test.data.fingerprint) / SCORES_FILE, REFERENCES[name]
-                run = Run(model=name, kind="reference", code=code)
-                drafts[estimate] = draft = stack.enter_context(self._draft(path, run, test, estimate))
-                if draft.missing_metrics:
-                    scorers[estimate] = Scorer(test.data, draft.missing_metrics, "as given", draft.journal())
-            if scorers:
-                seconds = sum(expected_seconds(test.data, drafts[each].missing_metrics) for each in scorers)
-                console.print(f"Scoring the reference rows on {_items(test)}: up to about {spoken(seconds)}.")
-            estimate_all(test.data, scorers)
-            for estimate, scorer in scorers.items():
-                drafts[estimate].add_scores(scorer.finish(estimate))
-            for draft in drafts.values():
-                self._save(draft)
-
-    @contextmanager
-    def _draft(self, path: Path, run: Run, test: TestSet, separate: Separate) -> Iterator[Draft]:
-        """Shards, and other commands, may want the same result. The second waits, and finds it done."""
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(path.with_name(f".{path.stem}.lock")):
-            yield Draft(path, run, test, separate)
-
-    def _save(self, draft: Draft) -> None:
-        with results_at_rest(self.out):
-            draft.save()
 
     @functools.cached_property
     def _scoring_device(self) -> torch.device:
         return choose_devices(self.device).first
 
 
-def score_model(draft: Draft, separator: Separator) -> None:
+def _separate_and_score(draft: Draft, separator: Separator) -> None:
     """Separate the test items with the target's lips and with each ablation's, and score what `draft` lacks."""
     test, missing = draft.test, draft.missing_metrics
     folder = draft.path.with_name(f"estimates-{draft.key}") if test.save_estimates else None
@@ -148,7 +118,7 @@ def score_model(draft: Draft, separator: Separator) -> None:
 
     def announce(separating_s: float) -> None:
         seconds = separating_s + (expected_seconds(test.data, missing) if missing else 0)
-        console.print(f"Scoring {draft.run.label} on {_items(test)}: about {spoken(seconds)}.")
+        console.print(f"Scoring {draft.run.label} on {_items(test)}: about {_roughly(seconds)}.")
 
     separate_all(test.data, [*main, *ablated.values()], separator, announce)
     scores = [each.scorer.finish(separator) for each in main]
@@ -159,29 +129,45 @@ def score_model(draft: Draft, separator: Separator) -> None:
         console.print(f"Estimates: {folder}")
 
 
-def score_sweeps(draft: Draft, separator: Separator) -> Iterator[None]:
-    """Score each point of the sweeps that `draft` lacks, and yield after each."""
-    for sweep in draft.test.sweeps:
-        values = [value for value in sweep.values if draft.lacks(sweep_column("si_snri", sweep.condition, value))]
-        if not values:
-            continue
-        console.print(f"Sweeping {sweep.condition} for {draft.run.label}.")
-        level = (
-            model_level(sweep.at(0.5, draft.test.data)[0], separator) if "suppression" in sweep.metrics else "as given"
-        )
-        for value in values:
-            data, shown = sweep.at(value, draft.test.data)
-            journal = draft.journal(f"{sweep.condition}={value}")
-            scorer = Scorer(data, choose_metrics(sweep.metrics), level, journal)
-            separate_all(data, [Pass(scorer, shown)], separator)
-            items = scorer.finish(separator).items
-            draft.add_sweep_point(sweep.condition, value, {name: charged(items, name) for name in sweep.metrics})
-            yield
+def _sweep(sweep: Sweep, draft: Draft, separator: Separator) -> None:
+    """Score and record each point that `draft` lacks. Suppression gets one level along the whole curve."""
+    values = [value for value in sweep.values if draft.lacks(sweep_column("si_snri", sweep.condition, value))]
+    if not values:
+        return
+    console.print(f"Sweeping {sweep.condition} for {draft.run.label}.")
+    level = model_level(draft.test.data, separator, always=True) if "suppression" in sweep.metrics else "as given"
+    for value in values:
+        data, shown = sweep.at(value, draft.test.data)
+        scorer = Scorer(data, choose_metrics(sweep.metrics), level, draft.journal(f"{sweep.condition}={value}"))
+        separate_all(data, [Pass(scorer, shown)], separator)
+        items = scorer.finish(separator).items
+        draft.add_sweep_point(sweep.condition, value, {name: charged(items, name) for name in sweep.metrics})
+        draft.save()
 
 
-def results_at_rest(out: Path) -> filelock.BaseFileLock:
-    """Held while a result is replaced, and while the leaderboard reads them all."""
-    return filelock.FileLock(out / ".results.lock")
+def _score_references(test: TestSet, out: Path) -> None:
+    """All of them in one reading of the set. Each is scored once, for every model under `out`."""
+    code = code_digests(*REFERENCES.values(), within=("benchmark",))
+    with ExitStack() as stack:
+        drafts, scorers = {}, {}
+        for name in _references_for(test):
+            path, estimate = out / folder_name(name, test.data.fingerprint) / SCORES_FILE, REFERENCES[name]
+            run = Run(model=name, kind="reference", code=code)
+            drafts[estimate] = draft = stack.enter_context(drafting(path, run, test, estimate))
+            if draft.missing_metrics:
+                scorers[estimate] = Scorer(test.data, draft.missing_metrics, "as given", draft.journal())
+        if scorers:
+            seconds = sum(expected_seconds(test.data, scorer.selection) for scorer in scorers.values())
+            console.print(f"Scoring the reference rows on {_items(test)}: up to about {_roughly(seconds)}.")
+        estimate_all(test.data, scorers)
+        for estimate, draft in drafts.items():
+            if estimate in scorers:
+                draft.add_scores(scorers[estimate].finish(estimate))
+            draft.save()
+
+
+def _roughly(seconds: float) -> str:
+    return spoken(max(1, round(seconds)))
 
 
 def _references_for(test: TestSet) -> list[str]:

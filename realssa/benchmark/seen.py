@@ -22,6 +22,8 @@ class TrainingSet(NamedTuple):
     folder: Path | None = None
     command: str | None = None
     is_realssa_sim: bool = False
+    is_partial: bool = False
+    """Whether training started from weights whose own clips are unknown."""
 
 
 def training_set(model: Any, run: TrainedRun | None, checkpoint: str | None, folders: Iterable[Path]) -> TrainingSet:
@@ -31,28 +33,32 @@ def training_set(model: Any, run: TrainedRun | None, checkpoint: str | None, fol
     RealSSA-Sim.
     """
     digests = Digests.from_text(model.seen_in_training) if model.seen_in_training else None
+    known = TrainingSet(digests, is_partial=bool(run and run.progress.init_history_unknown))
     released_falcon = models.is_released(checkpoint or "") and models.name_of(model).startswith("falcon")
     for folder in _candidates(folders, run.identity.data if run else None):
         with contextlib.suppress(RealssaError):  # it has no train split, or not these scenes
             whole = load(folder, "train")
             data = whole.of_scenes(run.identity.scenes if run else ())
             is_sim = data.splits_overlap_as_published
-            if (run and run.identity.data in (whole.fingerprint, data.fingerprint)) or (released_falcon and is_sim):
-                if digests is None and not (run and run.identity.init):
-                    digests = trained_on(data)
-                return TrainingSet(digests, data.name, folder, data.command, is_sim)
-    return TrainingSet(digests)
+            is_the_runs = run is not None and run.identity.data == whole.fingerprint
+            if is_the_runs or (is_sim and (released_falcon or digests == trained_on(data))):
+                digests = digests or trained_on(data)
+                return TrainingSet(digests, data.name, folder, data.command, is_sim, known.is_partial)
+    return known
 
 
 def seen_in(test: TestSet, trained: TrainingSet) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The columns of flags, and the record's fields. Both are empty where nothing is known."""
+    """The columns of flags, and the record's fields. Both are empty where it is unknown whether any clip was seen."""
     if trained.digests is None:
         return {}, {}
     clips, speakers = seen_items(test.data, trained.digests)
-    fields = {"seen_clips": float(clips.mean()), "seen_speakers": float(speakers.mean())}
+    if trained.is_partial and not clips.any():
+        return {}, {}
     own_overlap = trained.is_realssa_sim and test.data.splits_overlap_as_published
-    columns = {"seen_clip": clips.astype(int), "seen_speaker": speakers.astype(int)}
-    return columns, fields | {"own_overlap": own_overlap}
+    columns, fields = {"seen_clip": clips.astype(int)}, {"seen_clips": float(clips.mean()), "own_overlap": own_overlap}
+    if any(test.data.table["target_speaker"]):
+        columns["seen_speaker"], fields["seen_speakers"] = speakers.astype(int), float(speakers.mean())
+    return columns, fields
 
 
 def _candidates(folders: Iterable[Path], fingerprint: str | None) -> Iterator[Path]:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from realssa.errors import RealssaError, is_out_of_memory
 from realssa.simulation.scene import LONGEST_MIXTURE_S
 from realssa.units import MOUTH_PX, SAMPLE_RATE, SAMPLES_PER_FRAME, Audio, Mouth
 
-_BATCH_S = {"cpu": 8, "cuda": 240}
+_BATCH_S = {"cpu": 4, "cuda": 240}
 """Seconds of sound in a batch. A CPU gains only until its caches are full."""
 _PROBE_FRAMES = 10
 
@@ -38,7 +39,11 @@ class Separator:
         if models.takes_features(model):
             encoder = models.accelerate(model.lip_encoder)
             self._features = LipFeatures(lambda mouth: encoder(self._put(mouth)[None])[0], model.lip_encoder.lookahead)
-        self.batch_samples = _BATCH_S[device.type] * SAMPLE_RATE if self._keeps_items_apart() else 0
+
+    @cached_property
+    def batch_samples(self) -> int:
+        """The most that a batch of several items holds."""
+        return _BATCH_S[self.device.type] * SAMPLE_RATE if self._keeps_items_apart() else 0
 
     def __call__(self, example: Example) -> Audio | str:
         return self.estimates([ModelInput(example.mixture, lips.own(example))])[0]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from realssa.benchmark import lips
+from realssa.benchmark.record import Record
 from realssa.datasets import Dataset
 from realssa.errors import RealssaError
 from realssa.media.degradation import VideoFaults
@@ -93,3 +94,9 @@ class Sweep:
             fault: dict[str, Any] = {self.condition: value}
             return data, functools.partial(lips.degraded, faults=VideoFaults(**fault))
         return data.varied(self.condition, value), lips.own
+
+
+def sweeps_of(record: Record) -> list[Sweep]:
+    """The sweeps that a result holds. One that was interrupted after its first point is none yet."""
+    curves = {condition: each.get("si_snri", ()) for condition, each in record.sweeps.items()}
+    return [Sweep(condition, values) for condition, values in curves.items() if len(values) > 1]

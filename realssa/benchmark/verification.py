@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from realssa.benchmark.record import public_checkpoint
 from realssa.benchmark.results import ABLATIONS, RECORD_SUFFIX, Result, ablation_column, find_results, sweep_column
 from realssa.datasets.card import CARD, MANIFEST
 from realssa.errors import RealssaError
@@ -47,6 +48,8 @@ def verify_result(
     By default the set and the checkpoint are looked for beside the result, and the set also in the working folder.
     A user's `model`, `metrics` and `asr` run only if they are named here.
     """
+    from realssa.benchmark.sweep import sweeps_of
+
     result = _the_result(path)
     record = result.record
     if record.run.kind == "files":
@@ -60,7 +63,10 @@ def verify_result(
         options["model"] = "mixture"
     else:
         kinds = [kind for kind in ABLATIONS if ablation_column(kind) in result.items]
-        options |= _weights(result, checkpoint, model) | {"ablations": kinds or "none", "sweep": _sweeps(result)}
+        options |= _weights(result, checkpoint, model) | {
+            "ablations": kinds or "none",
+            "sweep": list(map(str, sweeps_of(record))),
+        }
     with tempfile.TemporaryDirectory(prefix="realssa-verify-") as scratch:
         again = _scored_again(result, options | {"data": _test_set(result, data, Path(scratch))}, Path(scratch), device)
     return _compared(result, again)
@@ -77,21 +83,13 @@ def _weights(result: Result, checkpoint: str | None, model: str | None) -> dict[
     from realssa import models
 
     run, beside = result.record.run, result.path.with_name(models.MODEL_FILE)
-    public = (
-        run.checkpoint if models.is_released(run.checkpoint or "") or str(run.checkpoint).startswith("hf://") else None
-    )
-    checkpoint = checkpoint or (str(beside) if beside.is_file() else public)
+    checkpoint = checkpoint or (str(beside) if beside.is_file() else public_checkpoint(run.checkpoint))
     if checkpoint is None:
         raise RealssaError(f"There is no {beside.name} beside {result.path}. Give its weights as --checkpoint.")
     model = model or (run.model if run.model in models.names() else None)
     if models.checksum(models.load(model, checkpoint)) != run.checkpoint_sha256:
         raise RealssaError(f"{checkpoint} is not the checkpoint of {result.path}: its checksum differs. Give that one.")
     return {"checkpoint": checkpoint, "model": model or ()}
-
-
-def _sweeps(result: Result) -> list[str]:
-    curves = {condition: each.get("si_snri", ()) for condition, each in result.record.sweeps.items()}
-    return [f"{condition}={','.join(map(str, values))}" for condition, values in curves.items() if len(values) > 1]
 
 
 def _test_set(result: Result, data: Path | None, scratch: Path) -> Path:

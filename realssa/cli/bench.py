@@ -77,9 +77,9 @@ def bench(
     out: Annotated[Path, _option("DIR", "Runs, results and the leaderboard.")] = DEFAULT_RUNS,
 ) -> None:
     """Train models, score them on the test split, and publish the leaderboard. Run it again to resume."""
+    from realssa.benchmark.drafts import results_at_rest
     from realssa.benchmark.experiment import Experiment, parse_grid, read_experiment
     from realssa.benchmark.results import result_paths
-    from realssa.benchmark.runner import results_at_rest
     from realssa.benchmark.spreading import run_experiment
     from realssa.report import publish
     from realssa.storage.settings import parse_overrides

@@ -161,7 +161,7 @@ def test_each_of_the_papers_experiments_runs_at_toy_size(here, monkeypatch, toy_
     Path("toy.toml").write_text(tomlkit.dumps({"rows": rows}))
     if not (toy_runs / "toy").exists():
         run("generate --count 3 --scene meeting --set target.length_s=[0.4,0.5] --jobs 1 --out", toy_runs / "toy")
-    monkeypatch.setattr("realssa.benchmark.contenders.Contender.cost", lambda *_: None)
+    monkeypatch.setattr("realssa.benchmark.contenders.Contender.cost", None)
 
     bench("--experiment toy.toml --data", toy_runs / "toy", "--out", toy_runs / "runs")
     scored = {each.record.run.name or each.record.run.model: each.items for each in results(toy_runs / "runs")}

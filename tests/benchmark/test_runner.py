@@ -17,6 +17,7 @@ from realssa.benchmark.results import read_result
 from realssa.storage.disk import file_sha256
 from tests.benchmark import own_models
 from tests.benchmark.benching import QUICK, SHORT, USERS, bench, current, here, results, run, sets, write_module
+from tests.formats import builders
 
 __all__ = ["here", "sets"]
 
@@ -163,6 +164,7 @@ def test_an_edited_metric_is_measured_again_and_reads_without_its_code(here):
         assert current().items.peak.tolist() == pytest.approx(factor * peaks, abs=1e-5)
     assert [each.items.peak[0] for each in results() if each.superseded] == pytest.approx(peaks[:1], abs=1e-5)
     write_module("my_metrics", "raise SystemExit")
+    assert current().changed_code == ["my_metrics"]
     assert current().metric("peak").sign == -1 and "my_metrics:peak" in current().record.run.command
 
 
@@ -242,6 +244,28 @@ def test_seen_clips_are_flagged_also_for_a_checkpoint_without_digests(board, her
 
     bench("--data everything --checkpoint", Path(shutil.copy(bare, "alone.safetensors")))
     assert current().record.seen_clips is None and "seen_clip" not in current().items
+    bench("--model tiny --data small --test small --test everything --init alone.safetensors --out onwards", QUICK)
+    shares = {each.record.data.name: each.record.seen_clips for each in results("onwards")}
+    assert shares == {"small": None, "everything": clips.mean()}
+
+
+def test_on_realssa_sim_only_its_own_overlap_is_excused(board, here):
+    rng = np.random.default_rng(0)
+    for split, clips in (("train", ["A1", "A2"]), ("test", ["A1", "A3", "B1", "B2"])):
+        members = {}
+        for number, (talk, clip) in enumerate(clips):
+            sounds = builders.voice(rng, 2, 4, 7680)
+            members |= builders.sim_members(
+                f"{split}_{number}", *sounds, builders.lips(rng, 12), f"{talk * 11}/0000{clip}"
+            )
+        builders.shard(Path("sim", split, f"{split}-000000.tar"), members)
+    bench(f"--model {USERS}:Filter --data sim", QUICK)
+    shutil.copy(current().path.with_name(models.MODEL_FILE), "alone.safetensors")
+    bench(f"--model {USERS}:Filter --data sim --checkpoint alone.safetensors --out loaded")
+    for row in (current(), current("loaded")):
+        assert (row.record.seen_clips, row.record.seen_speakers, row.record.own_overlap) == (0.25, 0.5, True)
+    bench("--data sim --out other --checkpoint", board.tiny.path.parent)
+    assert (current("other").record.seen_clips, current("other").record.own_overlap) == (0, False)
 
 
 def test_one_clip_has_no_other_lips(here):
