@@ -8,10 +8,15 @@ def models() -> None:
     from realssa.models import describe, names
     from realssa.report.plain import print_rows
 
-    entries = {name: describe(name) for name in names()}
     rows = [
-        [name, "yes" if found.causal else "no", found.lip_encoder, "released" * bool(found.released), found.description]
-        for name, found in entries.items()
+        [
+            found.name,
+            "yes" if found.causal else "no",
+            found.lip_encoder or "",
+            "released" if found.released else "",
+            found.description,
+        ]
+        for found in map(describe, names())
     ]
     print_rows(["Model", "Causal", "Lip encoder", "Weights", "Description"], rows, left=5)
     typer.echo("`realssa train --model dp-lipcoder` pre-trains Dolphin's lip encoder, which any model can take.")

@@ -14,8 +14,6 @@ from realssa.models.base import (
 from realssa.models.checkpoints import Start, checksum, load, prepare_lips, save, start_from
 from realssa.models.lips import lip_encoder
 from realssa.models.registry import ModelDescription, canonical, code_digests, create, describe, listed, names
-from realssa.models.registry import entry as entry
-from realssa.models.registry import is_users as is_users
 from realssa.models.released import MODEL_FILE, checkpoint_file, is_released
 from realssa.models.streaming import CannotStream, Stream, why_not_streaming
 

@@ -179,7 +179,8 @@ def prepare_lips(model: nn.Module, weights: Path | str | None = None, loaded: bo
 def read_checkpoint(checkpoint: Path | str, option: str = "The checkpoint") -> Checkpoint:
     """Any file of weights. One of ours is checked against its checksums."""
     path = checkpoint_file(checkpoint, option)
-    tensors, header = read_released(path), {}
+    tensors = read_released(path)
+    header: dict[str, str] = {}
     if is_safetensors(path):
         with safetensors.safe_open(path, "pt") as file:
             header = file.metadata() or {}

@@ -140,7 +140,8 @@ class _OneNodeLSTM(FullPrecisionLSTM):
         ways, (steps, batch, _) = 1 + self.bidirectional, x.shape
         hidden, cell = start or (x.new_zeros(self.num_layers * ways, batch, self.hidden_size),) * 2
         last = (ways, batch, self.hidden_size)
-        options = {"hidden_size": self.hidden_size, "direction": "bidirectional" if self.bidirectional else "forward"}
+        direction = "bidirectional" if self.bidirectional else "forward"
+        options: dict[str, Any] = {"hidden_size": self.hidden_size, "direction": direction}
         hiddens, cells = [], []
         for layer in range(self.num_layers):
             own = slice(layer * ways, (layer + 1) * ways)
@@ -193,7 +194,8 @@ def _traced(
     program: Any = torch.onnx.export(
         pure.eval(), arguments, input_names=given, opset_version=_OPSET, optimize=False, verbose=False
     )
-    graph = program.model_proto.graph
+    graph = onnx.shape_inference.infer_shapes(program.model_proto).graph
+    _name_the_casts(graph)
     pure.step(*inputs.values(), pure.state.next_chunk())
     outputs = [prefix + name for name in (*results, *(f"next_{slots[slot]}" for slot in _tensors(pure.state)))]
     names = {name: name for name in ["", *given]}
@@ -209,6 +211,14 @@ def _traced(
         node.output[:] = [names.get(name, f"{prefix}~{name}") for name in node.output]
     values = (names.get(result.name, f"{prefix}~{result.name}") for result in graph.output)
     return [*graph.node, *(helper.make_node("Identity", [a], [b]) for a, b in zip(values, outputs, strict=True))]
+
+
+def _name_the_casts(graph: GraphProto) -> None:
+    """Turn each `CastLike` into a `Cast`. ONNX Runtime warns about every one that it finds in a branch."""
+    types = {value.name: value.type.tensor_type.elem_type for value in (*graph.input, *graph.value_info, *graph.output)}
+    for node in graph.node:
+        if node.op_type == "CastLike" and (kind := types.get(node.input[1])):
+            node.CopyFrom(helper.make_node("Cast", node.input[:1], node.output[:], to=kind))
 
 
 def _switch(branches: list[list[NodeProto]], first: int, results: list[str], prefix: str = "") -> list[NodeProto]:

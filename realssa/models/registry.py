@@ -29,7 +29,7 @@ class ModelFile(Strict):
     architecture: str | None = None
     causal: bool | None = None
     lip_encoder: str | None = None
-    released: str | None = Field(None, pattern=r"^[^/]+/[^/]+/.+$")
+    released: str | None = Field(default=None, pattern=r"^[^/]+/[^/]+/.+$")
     """The authors' weights on Hugging Face, as owner/model/file. Never inherited."""
     model: dict[str, Any] = Field(default_factory=dict)
     training: dict[str, Any] = Field(default_factory=dict)
@@ -261,10 +261,3 @@ def _spelled_as(known: list[str], settings: Mapping[str, Any]) -> dict[str, Any]
     """Files and `--set` give keys in lower case, and code may have capitals."""
     spellings = {key.lower(): key for key in known} | {key: key for key in known}
     return {spellings.get(key, key): value for key, value in settings.items()}
-
-
-entry = describe
-
-
-def is_users(name: str) -> bool:
-    return ":" in name

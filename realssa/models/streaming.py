@@ -65,6 +65,14 @@ class Stream:
         except RealssaError as error:
             raise CannotStream(model, str(error)) from None
 
+    def _start(self) -> None:
+        self._lip_state, self._state = State(), State()
+        self._audio = self._like.new_zeros(1, *self._channels, 0)
+        self._lips = self._last_lips = self._like.new_zeros(1, 0, self._model.lip_encoder.width)
+        self._early_frames = self._model.lip_encoder.lookahead
+        self._extra_samples = self._lookahead
+        self._frames_seen = self._samples_owed = 0
+
     @torch.inference_mode()
     def push(self, audio: ArrayLike | None = None, mouth: ArrayLike | None = None) -> Audio:
         """Add any number of float samples and of uint8 frames × 96 × 96. Returns the samples that became final.
@@ -110,14 +118,6 @@ class Stream:
                 "its output in chunks differs from its output for the whole clip. Whatever looks along time must be "
                 "given the state, as the layers of realssa.models.layers are; a plain nn.GRU or nn.Conv1d forgets"
             )
-
-    def _start(self) -> None:
-        self._lip_state, self._state = State(), State()
-        self._audio = self._like.new_zeros(1, *self._channels, 0)
-        self._lips = self._last_lips = self._like.new_zeros(1, 0, self._model.lip_encoder.width)
-        self._early_frames = self._model.lip_encoder.lookahead
-        self._extra_samples = self._lookahead
-        self._frames_seen = self._samples_owed = 0
 
     def _encode(self, mouth: Tensor, present: Tensor | None) -> None:
         pieces = [self._lips]

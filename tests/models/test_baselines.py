@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from realssa.benchmark.profiler.costs import count_macs
 from realssa.errors import RealssaError
-from realssa.models import Stream, create, entry, load, save
+from realssa.models import Stream, create, describe, load, save
 from realssa.models.kernels import ANY_CPU, AVX, swapped, with_kernels
 from realssa.models.layers import recompute
 from realssa.training.recipe import TrainingRecipe
@@ -47,7 +47,7 @@ def test_full_size_is_the_authors(name):
         model = create(name)
     assert sum(value.numel() for value in separator_parameters(model).values()) == MEASURED[name][0]
     assert model.causal == (name in CAUSAL)
-    assert TrainingRecipe(**entry(name).training).learning_rate == (1.5e-4 if "former" in name else 1e-3)
+    assert TrainingRecipe(**describe(name).training).learning_rate == (1.5e-4 if "former" in name else 1e-3)
 
 
 @pytest.mark.parametrize("name", [*CAUSAL, "rtfsnet-offline", "iianet", "av-tdanet"])
