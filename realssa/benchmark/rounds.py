@@ -1,6 +1,5 @@
 """Measuring many items, a round at a time: in the workers, and here with the networks that run in batches."""
 
-import contextlib
 import functools
 import hashlib
 import json
@@ -53,9 +52,8 @@ class Rounds:
         families = applicable(self._selection, is_absent(trial.reference))
         families = [name for name in families if transcribe or name != "wer"]
         if self._all_cheap:
-            with _one_thread(self._selection, families):
-                for name in families:
-                    findings.add(measure(self._selection, name, [trial], "cpu")[0])
+            for name in families:
+                findings.add(_measure_on_one_thread(self._selection, name, [trial])[0])
             self._done(index, findings)
             return
         self._waiting.append((index, trial, findings, families))
@@ -78,7 +76,7 @@ class Rounds:
         tasks = [(selection, names, trial, saved) for names, trial in zip(for_workers, trials, strict=True)]
         results = start_map(_measure_alone, tasks) if any(for_workers) else (Findings() for _ in tasks)
         for_here = [[name for name in each if name in self._batched] for each in families]
-        batched = _measure_unsaved(selection, for_here, trials, selection.device, saved / "batched")
+        batched = _measure_unsaved(measure, selection, for_here, trials, saved / "batched")
         for own, more in zip(findings, batched, strict=True):
             own.add(more)
         self._running = zip(zip(indices, findings, strict=True), results, strict=True)
@@ -99,19 +97,14 @@ def digest(*signals: Audio | None) -> str:
 
 def _measure_alone(selection: Selection, families: list[str], trial: Trial, saved: Path) -> Findings:
     """A worker's task."""
-    with _one_thread(selection, families):
-        return _measure_unsaved(selection, [families], [trial], "cpu", saved)[0]
+    return _measure_unsaved(_measure_on_one_thread, selection, [families], [trial], saved)[0]
 
 
-@contextlib.contextmanager
-def _one_thread(selection: Selection, families: list[str]) -> Iterator[None]:
+def _measure_on_one_thread(selection: Selection, name: str, trials: Sequence[Trial]) -> list[Findings]:
     """Sums depend on how they are split, and scores must not depend on the number of workers."""
-    has_network = any(selection.known[name].kind == "network" for name in families)
-    with (
-        _thread_pools().limit(limits=1, user_api="blas"),
-        torch_threads(1) if has_network else contextlib.nullcontext(),
-    ):
-        yield
+    network = selection.known[name].kind == "network"
+    with torch_threads(1) if network else _thread_pools().limit(limits=1, user_api="blas"):
+        return measure(selection, name, trials)
 
 
 @functools.cache
@@ -121,7 +114,11 @@ def _thread_pools() -> threadpoolctl.ThreadpoolController:
 
 
 def _measure_unsaved(
-    selection: Selection, families: Sequence[list[str]], trials: Sequence[Trial], device: str, saved: Path
+    run: Callable[..., list[Findings]],
+    selection: Selection,
+    families: Sequence[list[str]],
+    trials: Sequence[Trial],
+    saved: Path,
 ) -> list[Findings]:
     """Each trial's `families`. Values are kept in `saved`, under the samples' hash and the family's version.
 
@@ -137,7 +134,7 @@ def _measure_unsaved(
         for index in wanted:
             findings[index].values |= known[index].get(entry, {})
         new = [index for index in wanted if entry not in known[index]]
-        measured = measure(selection, name, [trials[index] for index in new], device) if new else []
+        measured = run(selection, name, [trials[index] for index in new]) if new else []
         for index, found in zip(new, measured, strict=True):
             findings[index].add(found)
             if found.values and family.kind != "arrays":

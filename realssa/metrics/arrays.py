@@ -57,7 +57,7 @@ def score(
         if family == "wer" and not_english([text or ""]):
             findings.notes.append(NOT_ENGLISH)
         else:
-            findings.add(measure(selection, family, [Trial(**signals)], selection.device)[0])
+            findings.add(measure(selection, family, [Trial(**signals)])[0])
     if "hypothesis" in findings.values:
         findings.count_words(text or "", findings.values["hypothesis"], selection.asr)
     for reason in findings.failures + findings.notes:

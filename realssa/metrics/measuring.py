@@ -45,7 +45,7 @@ def applicable(selection: Selection, absent: bool) -> list[str]:
     ]
 
 
-def measure(selection: Selection, name: str, trials: Sequence[Trial], device: str) -> list[Findings]:
+def measure(selection: Selection, name: str, trials: Sequence[Trial]) -> list[Findings]:
     """What the family `name` finds for each trial. Lack of memory is the machine's fault, and is raised."""
     family = selection.known[name]
     function = function_of(family)
@@ -53,7 +53,7 @@ def measure(selection: Selection, name: str, trials: Sequence[Trial], device: st
         return [_findings(name, _from_arrays(function, name, trial)) for trial in trials]
     if family.kind == "network":
         options = {"asr": selection.asr} if name == "wer" else {}
-        return [_findings(name, each) for each in function(trials, device, **options)]
+        return [_findings(name, each) for each in function(trials, selection.device, **options)]
     return [_from_trial(function, name, trial) for trial in trials]
 
 

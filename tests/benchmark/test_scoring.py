@@ -9,8 +9,9 @@ import pytest
 import soundfile
 
 from realssa.benchmark.files import score_files
+from realssa.benchmark.leaderboard import build_leaderboard
+from realssa.benchmark.results import Run, write_result
 from realssa.benchmark.scoring import Scorer, expected_seconds, score_dataset, select_for
-from realssa.benchmark.statistics import charged
 from realssa.datasets import Example, load
 from realssa.errors import RealssaError
 from realssa.media.audio import write_audio
@@ -294,18 +295,21 @@ def test_one_level_for_the_model_keeps_its_silence_and_saved_estimates_score_the
     pd.testing.assert_frame_equal(score_files(dataset, tmp_path, selection).items, scores.items, check_exact=True)
 
 
-def test_silence_is_right_only_where_the_target_is_absent():
-    dataset = HalfAbsent()
-
-    def scored(separate):
-        return score_dataset(dataset, separate, select_for(dataset, "si_snri")).items
-
-    muted = scored(lambda each: 0 * each.mixture)
-    assert muted["failure"].tolist() == ["the estimate is silent", ""] * 4
-    assert muted["suppression"][1::2].tolist() == [100] * 4
-    wrong_talker = scored(lambda each: each.near[0] + each.target / 100)
-    assert np.nanmean(charged(muted, "si_snri")) == -50 < np.nanmean(charged(wrong_talker, "si_snri")) < -39
-    assert scored(lambda each: each.mixture / 1e6)["suppression"][1::2].abs().max() < 1e-3
+def test_silence_is_right_only_where_the_target_is_absent_so_muting_ranks_last(tmp_path):
+    dataset, items = HalfAbsent(), {}
+    systems = {
+        "muted": lambda each: 0 * each.mixture,
+        "quiet": lambda each: each.mixture / 1e6,
+        "wrong talker": lambda each: each.near[0] + each.target / 100,
+    }
+    for name, separate in systems.items():
+        scores = score_dataset(dataset, separate, select_for(dataset, "suppression"))
+        items[name] = write_result(tmp_path / f"{name}.csv", Run(model=name), scores).items
+    assert items["muted"]["failure"].tolist() == ["the estimate is silent", ""] * 4
+    assert items["muted"]["suppression"][1::2].tolist() == [100] * 4
+    assert items["quiet"]["suppression"][1::2].abs().max() < 1e-3
+    (group,) = build_leaderboard([tmp_path]).groups
+    assert [row.name for row in group.ranked] == ["quiet", "wrong talker", "muted"]
 
 
 def test_wer_is_a_default_and_a_transcript_in_another_language_gets_a_note():
