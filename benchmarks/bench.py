@@ -3,8 +3,8 @@
     git worktree add ../realssa-0.1 317a5ca
     python benchmarks/bench.py ../realssa-0.1 [--items 60] [--old-libraries DIR] [-- OPTIONS OF GENERATE]
 
-The other checkout makes the test set and the checkpoint, so both sides read the same files. Each side first runs on two
-other items, which downloads, converts and compiles what it needs. It is then timed as a whole command, with no saved
+The other checkout makes the test set and the checkpoint, so both sides read the same files. Each side first runs on one
+other item, which downloads, converts and compiles what it needs. It is then timed as a whole command, with no saved
 scores and with the reference rows. `--old-libraries` goes first on the other checkout's path, for one that needs an
 older PyAV (`pip install --target DIR 'av<19'`).
 """
@@ -61,7 +61,7 @@ def main() -> None:
         old_path = os.pathsep.join(str(each.resolve()) for each in (args.old, args.old_libraries) if each)
         paths = {"old": old_path, "new": str(Path(__file__).resolve().parent.parent)}
         sides = {name: {"PYTHONPATH": path, "REALSSA_CACHE": str(folder / name)} for name, path in paths.items()}
-        for data, count, seed in (("warm", 2, 1), ("test", args.items, 0)):
+        for data, count, seed in (("warm", 1, 1), ("test", args.items, 0)):
             size = ["--no-split", "--count", count, "--seed", seed, "--stems", "all", "--out", data]
             python(sides["old"], folder, "-m", "realssa", "generate", *size, *args.generate)
         python(sides["old"], folder, "-c", SAVE_FALCON)

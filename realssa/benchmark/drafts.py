@@ -12,8 +12,8 @@ from typing import Any
 import filelock
 from numpy.typing import ArrayLike
 
-from realssa.benchmark.planning import TestSet, bare_key
-from realssa.benchmark.record import OwnMetric, Record, Run, digest_of, without_folders
+from realssa.benchmark.planning import TestSet
+from realssa.benchmark.record import OwnMetric, Record, Run, bare_key, digest_of, without_folders
 from realssa.benchmark.results import (
     ABLATIONS,
     RECORD_SUFFIX,

@@ -48,7 +48,7 @@ class ModelChoices(Strict):
     """The options that choose models and their training. Each `[[rows]]` table of an experiment holds some."""
 
     model: _Words = ()
-    name: str | None = Field(None, pattern=r"\S")
+    name: str | None = Field(default=None, pattern=r"\S")
     checkpoint: str | None = None
     init: str | None = None
     budget: str | None = None

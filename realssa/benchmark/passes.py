@@ -37,7 +37,7 @@ class Pass(NamedTuple):
 class _Loaded(NamedTuple):
     """An item, with what each pass that still needs it is to show, or why that cannot be read."""
 
-    index: int
+    place: int
     example: Example
     shown: dict[int, lips.Shown | RealssaError | None]
 
@@ -68,15 +68,15 @@ def separate_all(
                 if isinstance(shown := item.shown[number], lips.Shown):
                     jobs.append((each, item, ModelInput(item.example.mixture, shown)))
                 else:
-                    each.scorer.skip(item.index, str(shown or "does not apply"))
+                    each.scorer.skip(item.place, str(shown or "does not apply"))
         start = time.perf_counter()
         estimates = separator.estimates([given for _, _, given in jobs])
         if announce and jobs:
-            share = lengths[[item.index for item in batch]].sum() / lengths[list(wanted)].sum()
+            share = lengths[[item.place for item in batch]].sum() / lengths[list(wanted)].sum()
             announce((time.perf_counter() - start) / share)
             announce = None
         for (each, item, _), estimate in zip(jobs, estimates, strict=True):
-            as_scored = each.scorer.add(item.index, item.example, estimate)
+            as_scored = each.scorer.add(item.place, item.example, estimate)
             if each.kept_in and as_scored is not None:
                 _keep(as_scored, estimate_file(each.kept_in, item.example.id))
 
@@ -146,5 +146,7 @@ def _read_ahead(load: Callable[[int], Read], batches: Sequence[list[int]]) -> It
     """Each batch, loaded by one thread while the batch before it is in use."""
     with ThreadPoolExecutor(1) as reader:
         coming = (reader.submit(lambda batch: list(map(load, batch)), batch) for batch in batches)
-        for now, _ in itertools.pairwise(itertools.chain(coming, [None])):
-            yield now.result()
+        started = collections.deque(itertools.islice(coming, 1))
+        while started:
+            started.extend(itertools.islice(coming, 1))
+            yield started.popleft().result()

@@ -12,6 +12,7 @@ import torch
 from realssa import models
 from realssa.benchmark import lips
 from realssa.benchmark.experiment import Experiment, ModelChoices, check_run_count
+from realssa.benchmark.record import bare_key
 from realssa.benchmark.references import REFERENCES
 from realssa.benchmark.scoring import select_for
 from realssa.benchmark.sweep import Sweep
@@ -198,11 +199,6 @@ def _training_options(row: ModelChoices, point: Mapping[str, Any]) -> dict[str, 
 
 def _is_of_training(key: str) -> bool:
     return key.removeprefix("training.").partition(".")[0] in TrainingRecipe.model_fields
-
-
-def bare_key(key: str) -> str:
-    """A setting's key without the table that it may be spelled with."""
-    return key.removeprefix("model.").removeprefix("training.")
 
 
 def _distinct(folders: Iterable[Path]) -> tuple[Path, ...]:

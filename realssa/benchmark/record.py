@@ -137,6 +137,11 @@ def from_format_1(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {**fields, "format_version": FORMAT_VERSION, "run": run, "descriptions": descriptions}
 
 
+def bare_key(key: str) -> str:
+    """A setting's key without the table that it may be spelled with."""
+    return key.removeprefix("model.").removeprefix("training.")
+
+
 def digest_of(*values: Any) -> str:
     """Sixteen characters that are equal for equal JSON values."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]

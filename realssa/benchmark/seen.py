@@ -34,7 +34,7 @@ def training_set(model: Any, run: TrainedRun | None, checkpoint: str | None, fol
     """
     digests = Digests.from_text(model.seen_in_training) if model.seen_in_training else None
     known = TrainingSet(digests, is_partial=bool(run and run.progress.init_history_unknown))
-    released_falcon = models.is_released(checkpoint or "") and models.name_of(model).startswith("falcon")
+    released_falcon = models.is_released(checkpoint or "") and model.blueprint.name.startswith("falcon")
     for folder in _candidates(folders, run.identity.data if run else None):
         with contextlib.suppress(RealssaError):  # it has no train split, or not these scenes
             whole = load(folder, "train")

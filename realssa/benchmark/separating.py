@@ -95,9 +95,9 @@ class Separator:
         """Measured, as a model may take statistics over its batch. Such a model gets one item at a time."""
         rng, microphones = np.random.default_rng(0), models.microphones_of(self.model)
         probes = []
-        for level in (0.02, 0.2):
+        for level, brightest in ((0.02, 64), (0.2, 256)):
             sound = level * rng.standard_normal((microphones, _PROBE_FRAMES * SAMPLES_PER_FRAME), np.float32)
-            mouth = rng.integers(1000 * level, size=(_PROBE_FRAMES, MOUTH_PX, MOUTH_PX), dtype=np.uint8)
+            mouth = rng.integers(brightest, size=(_PROBE_FRAMES, MOUTH_PX, MOUTH_PX), dtype=np.uint8)
             probes.append(ModelInput(sound, lips.Shown(mouth, np.arange(_PROBE_FRAMES))))
         try:
             together, apart = self._separate(probes), [self._separate([probe])[0] for probe in probes]

@@ -107,7 +107,8 @@ def _test_set(result: Result, data: Path | None, scratch: Path) -> Path:
     from realssa.corpora import configured_corpora
     from realssa.generation import GenerationRequest, generate
 
-    generate(GenerationRequest(out=scratch / name, manifest=data, corpora=configured_corpora({})))
+    corpora = {str(role): folder for role, folder in configured_corpora({}).items()}
+    generate(GenerationRequest(out=scratch / name, manifest=data, corpora=corpora))
     return scratch / name
 
 

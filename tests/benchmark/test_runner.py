@@ -14,6 +14,7 @@ import soundfile
 import realssa
 from realssa import RealssaError, models
 from realssa.benchmark.results import read_result
+from realssa.benchmark.seen import training_set
 from realssa.storage.disk import file_sha256
 from tests.benchmark import own_models
 from tests.benchmark.benching import QUICK, SHORT, USERS, bench, current, here, results, run, sets, write_module
@@ -264,6 +265,8 @@ def test_on_realssa_sim_only_its_own_overlap_is_excused(board, here):
     bench(f"--model {USERS}:Filter --data sim --checkpoint alone.safetensors --out loaded")
     for row in (current(), current("loaded")):
         assert (row.record.seen_clips, row.record.seen_speakers, row.record.own_overlap) == (0.25, 0.5, True)
+    released = SimpleNamespace(blueprint=SimpleNamespace(name="falcon-release"), seen_in_training=None)
+    assert training_set(released, None, "released", [Path("small"), Path("sim")]).name == "RealSSA-Sim"
     bench("--data sim --out other --checkpoint", board.tiny.path.parent)
     assert (current("other").record.seen_clips, current("other").record.own_overlap) == (0, False)
 
