@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from realssa.models.kernels import GPU, sru, sru_triton, swapped
+from realssa.models.kernels import GPU, lstm, sru, sru_triton, swapped
 from realssa.models.layers.recurrent import FullPrecisionLSTM
 from realssa.models.layers.sru import Scan
 
@@ -34,14 +34,19 @@ def check_sru(groups, width, steps, sequences, directions, dtype):
 
 
 def check_lstm(units, layers, steps, sequences, directions, dtype, carried=True):
-    def call(lstm, x, *start):
-        y, last = lstm(x, start or None)
+    def call(layer, x, *start):
+        y, last = layer(x, start or None)
         return [y, *last]
 
     start = [torch.randn(layers * directions, sequences, units) for _ in range(2 * carried)]
-    lstm = FullPrecisionLSTM(5, units, layers, bidirectional=directions == 2)
-    assert not isinstance(swapped(lstm, GPU), nn.LSTM)
-    compare(lstm, call, [torch.randn(steps, sequences, 5), *start], dtype)
+    plain = FullPrecisionLSTM(5, units, layers, bidirectional=directions == 2)
+    assert not isinstance(swapped(plain, GPU), nn.LSTM)
+    compare(plain, call, [torch.randn(steps, sequences, 5), *start], dtype)
+
+
+def check_as_compiled(operator, shapes, *more):
+    """The operator's declared shapes, aliasing and gradient, as `torch.compile` relies on them."""
+    torch.library.opcheck(operator, (*(torch.randn(shape, requires_grad=True) for shape in shapes), *more))
 
 
 if __name__ == "__main__":
@@ -54,4 +59,6 @@ if __name__ == "__main__":
     check_lstm(3, 1, 1, 1, 1, torch.float32)
     check_lstm(24, 2, 3, 17, 2, torch.float32)
     check_lstm(72, 1, 4, 3, 1, torch.float16, carried=False)
+    check_as_compiled(sru.scan, [(1, 3, 2, 2, 3), (1, 2, 2, 3), (1, 4, 2), (1, 2, 3)], 2)
+    check_as_compiled(lstm.scan, [(3, 2, 2, 12), (2, 12, 3), (2, 2, 3), (2, 2, 3)])
     print("equal")

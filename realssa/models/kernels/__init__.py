@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from realssa.models import layers
-from realssa.models.kernels import chunks, depthwise, lstm, norms, onednn, sru
+from realssa.models.kernels import chunks, depthwise, injection, lstm, norms, onednn, sru
 from realssa.models.layers.attention import MatrixProduct
 from realssa.models.layers.recurrent import FullPrecisionLSTM
 from realssa.models.layers.sru import Scan
@@ -24,8 +24,8 @@ Kernels = Mapping[type[nn.Module], type[nn.Module]]
 
 ANY_CPU: Kernels = {
     layers.CumulativeNorm: norms.ScannedNorm,
-    layers.GlobalThenCumulativeNorm: norms.ScannedNorms,
     layers.Depthwise: depthwise.TrainingDepthwise,
+    layers.Injection: injection.FusedInjection,
     nn.PReLU: onednn.MaskedPReLU,
     Scan: sru.FusedScan,
 }
@@ -36,7 +36,6 @@ AVX: Kernels = {
 CPU_STREAM: Kernels = {
     layers.Attend: chunks.RingAttend,
     layers.Depthwise: chunks.ChunkDepthwise,
-    layers.Injection: chunks.FusedInjection,
     FullPrecisionLSTM: chunks.ChunkLSTM,
     ResNet: chunks.FoldedResNet,
 }

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 Floats = NDArray[np.float32]
+Index = NDArray[np.int64]
 LARGE = 2**16
 """Below so many elements, setting a kernel for whole clips up costs more than it saves."""
 ONE = np.float32(1)

@@ -3,23 +3,19 @@
 At that size PyTorch spends most of its time on setting an operation up, so each of these is one call to numba.
 """
 
-from functools import cache
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from realssa.models.kernels.arrays import ONE, Floats, array, kernel, sigmoid, summing_kernel
-from realssa.models.layers import Attend, Depthwise, Injection, State
+from realssa.models.kernels.arrays import ONE, Floats, Index, array, kernel, sigmoid, summing_kernel
+from realssa.models.layers import Attend, Depthwise, State
 from realssa.models.layers.recurrent import FullPrecisionLSTM
-from realssa.models.layers.resampling import nearest_index
 from realssa.models.lips.resnet import ResNet
 
-Index = NDArray[np.int64]
 TWO = np.float32(2)
 _SMALL = 2**17  # elements
 _MANY_FILTERS = 128  # the layers of the ResNet that see 11 × 11 pixels or fewer
@@ -122,35 +118,6 @@ class RingAttend(Attend):
             memory["times"], memory["clock"] = torch.full((window,), -window), torch.zeros(1, dtype=torch.long)
         ring = (memory[name].numpy() for name in ("keys", "values", "times", "clock"))
         return torch.from_numpy(_attend(array(query), array(key), array(value), *ring))
-
-
-@kernel
-def _inject(local: Floats, gate: Floats, shift: Floats, start: int, factor: int, bins: Index) -> Floats:
-    out = np.empty_like(local)
-    for item, t in np.ndindex(local.shape[:2]):
-        u = (start + t) // factor
-        for f in range(len(bins)):
-            y, x, a, b = out[item, t, f], local[item, t, f], gate[item, u, bins[f]], shift[item, u, bins[f]]
-            for c in range(len(y)):
-                y[c] = x[c] * a[c] + b[c]
-    return out
-
-
-@cache
-def _nearest_bins(old: int, new: int) -> Index:
-    return nearest_index(old, new, torch.device("cpu")).numpy()
-
-
-class FusedInjection(Injection):
-    """Reads the coarse maps where they lie, in place of upsampling them."""
-
-    def combine(self, local: Tensor, gate: Tensor, shift: Tensor, state: State | None) -> Tensor:
-        if state is None or local.dim() != 4:
-            return super().combine(local, gate, shift, state)
-        gate, start = self.upsample.sources(gate, local.shape[1], state)
-        shift, _ = self.upsample.sources(shift, local.shape[1], state)
-        bins = _nearest_bins(gate.shape[2], local.shape[2])
-        return torch.from_numpy(_inject(array(local), array(gate), array(shift), start, self.upsample.factor, bins))
 
 
 @kernel

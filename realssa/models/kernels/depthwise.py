@@ -79,15 +79,17 @@ def _filter_gradient(x: Floats, dy: Floats, stride: int, padding: int, totals: F
 
 @kernel
 def _add_row(x: Floats, dy: Floats, stride: int, total: Floats) -> None:
-    for tap in range(5):
-        sums = total[tap]
-        whole = len(dy) - len(dy) % 4
-        for f in range(0, whole, 4):
-            at = f * stride + tap
-            x0, x1, x2, x3 = x[at], x[at + stride], x[at + 2 * stride], x[at + 3 * stride]
-            d0, d1, d2, d3 = dy[f], dy[f + 1], dy[f + 2], dy[f + 3]
-            for c in range(len(sums)):
-                sums[c] += x0[c] * d0[c] + x1[c] * d1[c] + x2[c] * d2[c] + x3[c] * d3[c]
-        for f in range(whole, len(dy)):
-            for c in range(len(sums)):
-                sums[c] += x[f * stride + tap, c] * dy[f, c]
+    """total[tap] += Σ x[f · stride + tap] ⊙ dy[f], eight bins at a time, so that each total is seldom stored."""
+    bins, step, eight = np.uint64(len(dy)), np.uint64(stride), np.uint64(8)
+    whole = bins - bins % eight
+    for f in range(np.uint64(0), whole, eight):
+        for tap in range(np.uint64(5)):
+            for c in range(dy.shape[1]):
+                value = total[tap, c]
+                for k in range(eight):
+                    value += x[(f + k) * step + tap, c] * dy[f + k, c]
+                total[tap, c] = value
+    for f in range(whole, bins):
+        for tap in range(np.uint64(5)):
+            for c in range(dy.shape[1]):
+                total[tap, c] += x[f * step + tap, c] * dy[f, c]
