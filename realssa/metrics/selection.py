@@ -22,8 +22,13 @@ CONDITIONS = (
 )
 """Columns of a table of scores that describe the item."""
 
-_TAKEN = {*METRICS, *FAMILIES, *CONDITIONS, "id", "wer_errors", "wer_words", "hypothesis", "silent_s", "failure"}
-_TAKEN |= {"notes", "all", "recording", "seen_clip", "seen_speaker"}
+_OTHER_COLUMNS = """
+    id wer_errors wer_words hypothesis silent_s failure notes recording seen_clip seen_speaker
+    model group rank kind data items failed causal parameters macs fingerprint split protocol checkpoint budget steps
+    seeds seed device hardware speedups command options settings level resampled libraries result superseded
+"""
+_TAKEN = {*METRICS, *FAMILIES, *CONDITIONS, *_OTHER_COLUMNS.split(), "all"}
+"""Names in a table of scores or a leaderboard. A user's metric of such a name keeps its module in its column's."""
 _MISSING = {
     "reference": "clean references",
     "mixture": "the mixtures (--mixtures)",
