@@ -16,7 +16,7 @@ from realssa.units import Audio
 
 _SHORT_BLOCK, _LONG_BLOCK = 2048, 4096
 _MOST_ON_ONE_THREAD = 98_000
-"""For more values than this OpenCV starts threads, which only slow down a machine full of workers."""
+"""For more values than this OpenCV starts threads, if it has any. A forked loader must not wait for those."""
 
 
 def convolve(dry: Sequence[Audio], responses: Audio, samples: int, first: int = 0) -> Audio:
@@ -94,7 +94,7 @@ def _transformed(rows: Audio, inverse: bool = False) -> Audio:
     import cv2  # here, since reading stored sound does not need it
 
     flags = cv2.DFT_ROWS | (cv2.DFT_INVERSE | cv2.DFT_REAL_OUTPUT | cv2.DFT_SCALE if inverse else 0)
-    step = max(1, _MOST_ON_ONE_THREAD // rows.shape[1])
+    step = len(rows) if cv2.getNumThreads() == 1 else max(1, _MOST_ON_ONE_THREAD // rows.shape[1])
     for first in range(0, len(rows), step):
         some = rows[first : first + step]
         cv2.dft(some, some, flags)
