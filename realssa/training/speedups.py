@@ -19,7 +19,7 @@ from realssa.training.objective import Batch, Objective
 from realssa.training.optimising import Optimisation
 from realssa.training.recipe import TrainingRecipe
 from realssa.training.state import Progress
-from realssa.training.step import LOW_PRECISIONS, Step
+from realssa.training.step import LOW_PRECISIONS, Step, unchanged
 from realssa.training.team import Team, seed_everything
 
 _NAMES = {"kernels": "the GPU kernels", "compiled": "compilation", "graphs": "CUDA graphs"}
@@ -145,7 +145,8 @@ class Tuning:
                     raise RuntimeError("the model or the loss draws or counts in Python, which a graph cannot repeat")
                 candidate = step.using(name)
                 difference = _difference(self._rehearse(candidate), plain)
-                problem = None if name == self.progress.precision else _mismatch(name, difference, leeway)
+                rounding = [_difference(self._rounded(step, name), plain)] if name in LOW_PRECISIONS else []
+                problem = None if name == self.progress.precision else _mismatch(name, difference, leeway, *rounding)
             except Exception as error:  # compilers and drivers fail in many ways
                 problem = " ".join([f"{type(error).__name__}:", *str(error).strip().splitlines()[:2]])
             if problem := next(filter(None, self.team.gathered(problem)), None):
@@ -155,6 +156,13 @@ class Tuning:
             else:
                 step, leeway = candidate, Difference(*map(max, leeway, difference))
         return step
+
+    def _rounded(self, step: Step, precision: str) -> Rehearsal:
+        """In float32 with rounded weights. At an SI-SNR of −40 dB, as some models start, that alone moves much."""
+        with unchanged(self.objective):
+            for parameter in self.optimisation.parameters:
+                parameter.data.copy_(parameter.data.to(LOW_PRECISIONS[precision]))
+            return self._rehearse(step)
 
     def _pays(self, step: Step, left_s: Callable[[float], float]) -> bool:
         start = time.monotonic()
@@ -183,11 +191,11 @@ def _difference(result: Rehearsal, plain: Rehearsal) -> Difference:
     return Difference(loss.item(), ((result[1] - plain[1]).norm() / plain[1].norm().clamp(min=1e-12)).item())
 
 
-def _mismatch(name: str, difference: Difference, leeway: Difference) -> str | None:
-    """`leeway` is how far dropout, or a speed-up that has passed, has already moved the result. NaN never passes."""
+def _mismatch(name: str, difference: Difference, *leeways: Difference) -> str | None:
+    """`leeways` are how far dropout, rounding or a speed-up that has passed move the result. NaN never passes."""
     tolerance = _LOW_PRECISION_TOLERANCE if name in LOW_PRECISIONS else _FLOAT32_TOLERANCE
-    for what, found, allowed, usual in zip(Difference._fields, difference, tolerance, leeway, strict=True):
-        if not found <= allowed + 2 * usual:
+    for what, found, allowed, *usual in zip(Difference._fields, difference, tolerance, *leeways, strict=True):
+        if not found <= allowed + 2 * max(usual):
             return f"on the first batch its {what} differs from the plain path's by {found:.1%}"
     return None
 

@@ -93,6 +93,11 @@ def test_bf16_passes_the_check_and_trains_to_nearly_the_same_score(run_with):
     assert log(low).val_si_snri.tolist() == pytest.approx(log(plain).val_si_snri.tolist(), abs=0.1)
 
 
+def test_a_model_that_bf16_spoils_stays_in_float32(run_with, capsys):
+    run = run_with("bf16", model=f"{USERS}:Brittle")
+    assert run.progress.precision == "fp32" and "Going on without bf16" in capsys.readouterr().err
+
+
 def faulty_compiler(fault):
     def backend(graph, examples):
         if fault == "crash":

@@ -67,6 +67,13 @@ class LayerDrop(Steady):
         return super().forward(mixture, mouth) * (1.0 if random.random() < 2 else 0.0)
 
 
+class Brittle(Steady):
+    """It takes a difference of large numbers, which bf16 cannot hold."""
+
+    def forward(self, mixture, mouth):
+        return super().forward(mixture + 50, mouth) - super().forward(0 * mixture + 50, mouth)
+
+
 def l1(outputs, batch):
     return (outputs.estimate - batch["target"]).abs().mean()
 
