@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from realssa.benchmark import statistics
+from realssa.benchmark.conditions import CONDITIONS
 from realssa.benchmark.leaderboard import LIP_LOSSES, UNSEEN, Group, Leaderboard
 from realssa.benchmark.results import Result
 from realssa.benchmark.rows import Row, result_name
@@ -150,7 +151,7 @@ def run_line(result: Result, group: Group | None = None) -> dict[str, Any]:
 def breakdowns(groups: Sequence[Group]) -> pd.DataFrame:
     """`breakdowns.csv`: a line for each row in each range of each condition."""
     lines = [
-        [row.name, number, data_label(group), each.metric, column, each.label, *_mean("mean", mean).values()]
+        [row.name, number, data_label(group), each.metric, _titled(column), each.label, *_mean("mean", mean).values()]
         for number, group in enumerate(groups, 1)
         for column, bins in group.breakdowns.items()
         for each in bins
@@ -194,6 +195,11 @@ def data_label(group: Group) -> str:
 def versions(by_name: Mapping[str, str]) -> str:
     """Names and versions on one line."""
     return "; ".join(f"{name} {version}" for name, version in by_name.items())
+
+
+def _titled(column: str) -> str:
+    title = CONDITIONS[column].title
+    return title[0].upper() + title[1:]
 
 
 def _frame(lines: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
