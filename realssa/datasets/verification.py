@@ -33,7 +33,7 @@ _GREY_TOLERANCE = 2
 _CLIPS_A_TASK = 50
 
 
-class Findings(NamedTuple):
+class SetFindings(NamedTuple):
     """How many items were checked, and what is wrong."""
 
     count: int  # type: ignore[assignment]
@@ -50,11 +50,11 @@ class _ShardFindings(NamedTuple):
     filmed: set[tuple[str, Clip]]
 
 
-def verify(folder: Path) -> Findings:
+def verify(folder: Path) -> SetFindings:
     """Every item is decoded and measured. Where the corpora are at hand, stems and mouths are compared with them."""
     home = Home(folder.absolute())
     if damaged := home.card.damaged_files(folder):
-        return Findings(0, [f"{name} is missing or has the wrong size" for name in damaged], None)
+        return SetFindings(0, [f"{name} is missing or has the wrong size" for name in damaged], None)
     unchecked = None
     try:
         _ = home.corpora.stores
@@ -76,7 +76,7 @@ def verify(folder: Path) -> Findings:
     clips = sorted(filmed)
     tasks = [(home, clips[n : n + _CLIPS_A_TASK], unchecked is None) for n in range(0, len(clips), _CLIPS_A_TASK)]
     problems += itertools.chain(*parallel_map(_check_mouths, tasks, "Verifying mouths", len(tasks)))
-    return Findings(len(hashes), problems, unchecked)
+    return SetFindings(len(hashes), problems, unchecked)
 
 
 def _check_shard(home: Home, rows: range, has_corpora: bool) -> _ShardFindings:

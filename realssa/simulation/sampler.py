@@ -106,15 +106,15 @@ class Sampler:
         cast = self.cast(index).recipe
         scene, seed = self._scenes[cast.scene], cast.seed
         cast = cast._replace(room=scene.room and _room(seed, scene.room, self._mics))
-        stage = _Stage(cast, scene, self._measured_room(cast) if scene.responses else [])
+        placer = _Placer(cast, scene, self._measured_room(cast) if scene.responses else [])
         talkers = [
-            *stage.put("target", [cast.target], scene.near.distance_m, [0.0]),
-            *stage.put("near", cast.near, scene.near.distance_m, _near_sirs(seed, scene.near, len(cast.near))),
+            *placer.put("target", [cast.target], scene.near.distance_m, [0.0]),
+            *placer.put("near", cast.near, scene.near.distance_m, _near_sirs(seed, scene.near, len(cast.near))),
         ]
         tracks = (
             *(conditions.drawn_walk(cast, talker, scene) for talker in talkers),
-            *self._events(cast, scene, stage),
-            *self._far(cast, scene, stage),
+            *self._events(cast, scene, placer),
+            *self._far(cast, scene, placer),
             *self._noise(cast, scene),
         )
         return conditions.with_absence(cast._replace(tracks=tracks, video=scene.video.draw(seed)), scene.target.absent)
@@ -126,8 +126,8 @@ class Sampler:
         heard = [talker.clip for talker in recipe.of_kind("target", "near", "far")]
         pieces = self._near_pieces(Draws(seed, "more/clips"), recipe.scene, count - there, heard, [])
         more = _near_tracks(Draws(seed, "more/timing"), scene, pieces, recipe.target.samples, first=there)
-        stage = _Stage(recipe, scene, [track.response for track in recipe.tracks if track.response])
-        more = stage.put("more", more, scene.near.distance_m, _sirs(seed, "more", scene.near.sir_db, len(more)))
+        placer = _Placer(recipe, scene, [track.response for track in recipe.tracks if track.response])
+        more = placer.put("more", more, scene.near.distance_m, _sirs(seed, "more", scene.near.sir_db, len(more)))
         more = [conditions.drawn_walk(recipe, track, scene) for track in more]
         tracks = (*recipe.of_kind("target", "near"), *more, *recipe.of_kind("events", "far", "noise"))
         return conditions.with_overlap(recipe._replace(tracks=tracks), recipe.overlap)
@@ -179,7 +179,7 @@ class Sampler:
         pieces = self._pools[responses_role(cast.scene)].draw_speaker(Draws(cast.seed, "room/measured"))
         return [piece.clip for piece in pieces]
 
-    def _events(self, cast: Recipe, scene: Scene, stage: "_Stage") -> list[Track]:
+    def _events(self, cast: Recipe, scene: Scene, placer: "_Placer") -> list[Track]:
         seed, counting = cast.seed, Draws(cast.seed, "events/count")
         if not counting.happens(scene.events.probability):
             return []
@@ -187,14 +187,14 @@ class Sampler:
         pieces = [self._pools["events"].draw(clips) for _ in range(counting.whole(scene.events.count))]
         events = [Track(f"events{n}", "events", "events", p.clip, p.start, p.samples, 0) for n, p in enumerate(pieces)]
         sirs_db = _sirs(seed, "events", scene.events.sir_db, len(events))
-        events = stage.put("events", events, scene.events.distance_m, sirs_db)
+        events = placer.put("events", events, scene.events.distance_m, sirs_db)
         return [_anywhere(timing, event, cast.samples) for event in events]
 
-    def _far(self, cast: Recipe, scene: Scene, stage: "_Stage") -> list[Track]:
+    def _far(self, cast: Recipe, scene: Scene, placer: "_Placer") -> list[Track]:
         seed, count = cast.seed, Draws(cast.seed, "far/count").whole(scene.far.count)
         pieces = self._strangers(Draws(seed, "far/clips"), count, [talker.clip for talker in cast.tracks])
         far = _endless(Draws(seed, "far/timing"), "far", "speech", pieces, cast.samples)
-        return stage.put("far", far, scene.far.distance_m, _sirs(seed, "far", scene.far.sir_db, count))
+        return placer.put("far", far, scene.far.distance_m, _sirs(seed, "far", scene.far.sir_db, count))
 
     def _noise(self, cast: Recipe, scene: Scene) -> list[Track]:
         seed, role = cast.seed, scene.noise.source
@@ -205,7 +205,7 @@ class Sampler:
         return [noise._replace(sir_db=Draws(seed, "noise/levels").uniform(scene.noise.sir_db))]
 
 
-class _Stage:
+class _Placer:
     """Gives tracks their level and their place: a position, or one of the room's measured `responses`."""
 
     def __init__(self, recipe: Recipe, scene: Scene, responses: list[Clip]) -> None:
