@@ -25,6 +25,8 @@ def in_step(frames: Mouth, track: Track, samples: int, rest_frame: int | None = 
 
     While the track is not heard, the lips go forth and back through the stretch at `rest_frame`, or else hold still.
     """
+    if len(frames) * SAMPLES_PER_FRAME == samples and not (track.at or track.absent):
+        return frames
     clock = np.arange(samples // SAMPLES_PER_FRAME) - track.at // SAMPLES_PER_FRAME
     if rest_frame is not None:
         turn = REST_FRAMES - 1
