@@ -28,11 +28,15 @@ _TOLERANCE, _TOLERANCE_IN_16_BITS = 0.01, 0.1  # relative; a GPU's float32 convo
 def accelerate(model: nn.Module, *, bf16: bool = False, compiled: bool = False) -> "Accelerated":
     """A faster way to call `model`, on whatever device it is when called. The model itself stays plain.
 
+    Call the result like the model: for a separator, with a mixture of batch × samples and uint8 mouths of
+    batch × frames × 96 × 96. The weights stay the model's own.
+
     Its layers give way to kernels, and `bf16` adds autocast. In inference, input shapes that recur are replayed as
     CUDA graphs on a GPU, after `torch.compile` if `compiled`, which needs a compiler and about a minute a shape.
 
-    >>> from realssa.models import create
-    >>> accelerate(create("tiny"))(torch.ones(1, 1280), torch.zeros(1, 2, 96, 96).byte()).shape
+    >>> import realssa, torch
+    >>> fast = realssa.models.accelerate(realssa.models.create("tiny"))
+    >>> fast(torch.ones(1, 1280), torch.zeros(1, 2, 96, 96).byte()).shape
     torch.Size([1, 1280])
     """
     return Accelerated(model, lambda module, *inputs: module(*inputs), bf16, compiled)

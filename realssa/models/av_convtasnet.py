@@ -21,6 +21,8 @@ from realssa.models.lips import LipEncoder
 
 
 class ConvTasNetSettings(BaselineSettings):
+    """The channels between blocks, inside them, and of the video; and how many blocks there are."""
+
     width: PositiveInt = 256
     hidden: PositiveInt = 512
     video_width: PositiveInt = 512
@@ -54,6 +56,8 @@ class _Stage(Stateful):
 
 
 class AVConvTasNet(Masker):
+    """Masks filters of 40 samples."""
+
     Settings = ConvTasNetSettings
 
     def __init__(self, settings: ConvTasNetSettings, lip_encoder: LipEncoder) -> None:

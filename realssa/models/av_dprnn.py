@@ -21,6 +21,8 @@ from realssa.models.lips import LipEncoder
 
 
 class DPRNNSettings(BaselineSettings):
+    """The number of filters, the channels between LSTMs and inside them, and the pairs of LSTMs."""
+
     filters: PositiveInt = 256
     width: PositiveInt = 64
     hidden: PositiveInt = 128
@@ -36,6 +38,8 @@ def _step(settings: DPRNNSettings, along: type[Chain]) -> Recomputed:
 
 
 class AVDPRNN(Masker):
+    """Masks filters of 40 samples, with LSTMs that run along and across chunks in turn."""
+
     Settings = DPRNNSettings
 
     def __init__(self, settings: DPRNNSettings, lip_encoder: LipEncoder) -> None:

@@ -30,6 +30,8 @@ _MEMORY_TAPS = 39
 
 
 class MossformerSettings(BaselineSettings):
+    """The channels of the stream and of its keys, and the pairs of units."""
+
     width: int = Field(512, gt=0, multiple_of=2)
     key_width: int = Field(128, gt=0, multiple_of=2)
     layers: PositiveInt = 24
@@ -108,6 +110,8 @@ class _MemoryUnit(Stateful):
 
 
 class AVMossformer2(Masker):
+    """Masks filters of 16 samples. The lips are joined to the input."""
+
     Settings = MossformerSettings
 
     def __init__(self, settings: MossformerSettings, lip_encoder: LipEncoder) -> None:

@@ -31,6 +31,8 @@ _CHUNK_HOP = SAMPLES_PER_FRAME // (_FILTER // 2)
 
 
 class SepformerSettings(BaselineSettings):
+    """The channels of the stream, of its feed-forward layers and of the video; and the depth."""
+
     width: int = Field(256, gt=0, multiple_of=HEADS)
     hidden: PositiveInt = 1024
     video_width: PositiveInt = 512
@@ -98,6 +100,8 @@ class _Blocks(Stateful):
 
 
 class AVSepformer(Masker):
+    """Masks filters of 16 samples. The lips give the queries of each block's first layer across chunks."""
+
     Settings = SepformerSettings
 
     def __init__(self, settings: SepformerSettings, lip_encoder: LipEncoder) -> None:

@@ -24,10 +24,14 @@ from realssa.models.lips import LipEncoder
 
 
 class TDANetSettings(TopDownSettings):
+    """The width is a multiple of the video's, as Dolphin's fusion needs."""
+
     width: int = Field(128, gt=0, multiple_of=VIDEO_CHANNELS)
 
 
 class AVTDANet(Masker):
+    """Masks 17 filters of 32 samples, after `passes` runs of one block."""
+
     Settings = TDANetSettings
 
     def __init__(self, settings: TDANetSettings, lip_encoder: LipEncoder) -> None:

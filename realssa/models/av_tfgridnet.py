@@ -31,6 +31,8 @@ _WINDOW = 4
 
 
 class GridNetSettings(BaselineSettings):
+    """The channels of a bin, the units of an LSTM, the blocks, and the video frames that causal attention sees."""
+
     width: int = Field(48, gt=0, multiple_of=4)
     hidden: PositiveInt = 192
     blocks: PositiveInt = 6
@@ -57,6 +59,8 @@ def _block(settings: GridNetSettings, stft: STFT) -> Chain:
 
 
 class AVTFGridNet(Extractor):
+    """Gives the target's spectrum itself, with no mask. The lips are joined to the input of every block."""
+
     Settings = GridNetSettings
 
     def __init__(self, settings: GridNetSettings, lip_encoder: LipEncoder) -> None:

@@ -24,6 +24,8 @@ from realssa.models.lips import LipEncoder
 
 
 class CTCNetSettings(BaselineSettings):
+    """The channels and the pyramid's levels, for audio and for video, and the runs of the audio block."""
+
     width: PositiveInt = 512
     video_width: PositiveInt = 64
     depth: int = Field(5, ge=2, le=8)
@@ -50,7 +52,8 @@ class _Block(Stateful):
             Chain(Depthwise(width, kernel, stride=2, causal=causal), norm(width)) for _ in range(depth - 1)
         )
         self.from_coarser = Upsample(2, causal=causal)
-        self.merges = nn.ModuleList(projection(count * width, width, norm) for count in [2, *[3] * (depth - 2), 2])
+        merged = [2 if level in (0, depth - 1) else 3 for level in range(depth)]  # the ends have one neighbour
+        self.merges = nn.ModuleList(projection(count * width, width, norm) for count in merged)
         self.to_finest = nn.ModuleList(Upsample(2**level, causal=causal) for level in range(depth))
         self.gather = Chain(projection(depth * width, width, norm), nn.Linear(width, width))
 
@@ -58,13 +61,15 @@ class _Block(Stateful):
         levels, merged = self.pyramid(self.entry(x, state), state), []
         for index, level in enumerate(levels):
             finer = [self.from_finer[index - 1](levels[index - 1], state)] if index else []
-            coarser = [self.from_coarser(above, level, state) for above in levels[index + 1 : index + 2]]
+            coarser = [self.from_coarser(levels[index + 1], level, state)] if index + 1 < len(levels) else []
             y = self.merges[index](torch.cat([*finer, level, *coarser], 2), state)
             merged.append(self.to_finest[index](y, x, state) if index else y)
         return x + self.gather(torch.cat(merged, 2), state)
 
 
 class CTCNet(Masker):
+    """Masks filters of 21 samples. All passes share one audio block."""
+
     Settings = CTCNetSettings
 
     def __init__(self, settings: CTCNetSettings, lip_encoder: LipEncoder) -> None:

@@ -27,6 +27,8 @@ from realssa.models.lips import LipEncoder
 
 
 class TopDownSettings(OneMicrophoneSettings):
+    """The channels between passes and inside the pyramid, its levels, and the runs of the block."""
+
     causal: Literal[False] = False
     width: PositiveInt = 128
     hidden: int = Field(512, gt=0, multiple_of=8)
@@ -35,6 +37,8 @@ class TopDownSettings(OneMicrophoneSettings):
 
 
 class IIANetSettings(TopDownSettings):
+    """The audio's settings, and the video's."""
+
     video_width: PositiveInt = 64
     fused_passes: PositiveInt = 4
     """The first passes, in which the video takes part."""
@@ -67,10 +71,12 @@ class Pass(nn.Module):
         return levels, sum((self.pool(level, levels[-1]) for level in levels[:-1]), levels[-1])
 
     def spread(self, levels: list[Tensor], summary: Tensor) -> list[Tensor]:
+        """The levels, each guided by the summary."""
         guide = self.core(summary)
         return [inject(level, guide) for inject, level in zip(self.lateral, levels, strict=True)]
 
     def descend(self, x: Tensor, levels: list[Tensor]) -> Tensor:
+        """`x` plus the levels, merged from coarse to fine."""
         y = levels[-1]
         for inject, level in reversed(list(zip(self.descending, levels[:-1], strict=True))):
             y = inject(level, y)
@@ -81,6 +87,7 @@ class Pass(nn.Module):
 
 
 def audio_pass(settings: TopDownSettings, first_branch: nn.Module) -> Pass:
+    """The audio's block, whose summary goes through `first_branch` and a feed-forward branch."""
     hidden = settings.hidden
     feed_forward = ConvFFN(hidden, 2 * hidden, 5, GlobalNorm, causal=False)
     return Pass(settings.width, hidden, settings.depth, 5, nn.PReLU, first_branch, feed_forward)
@@ -118,6 +125,8 @@ class _Block(nn.Module):
 
 
 class IIANet(Masker):
+    """Masks 9 filters of 16 samples, after `passes` runs of one block."""
+
     Settings = IIANetSettings
 
     def __init__(self, settings: IIANetSettings, lip_encoder: LipEncoder) -> None:

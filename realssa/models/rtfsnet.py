@@ -46,6 +46,8 @@ _VIDEO_DEPTH = 4
 
 
 class RTFSNetSettings(BaselineSettings):
+    """The channels of the spectrogram, the runs of the block, and the video frames that causal attention sees."""
+
     width: int = Field(256, gt=0, multiple_of=2)
     hidden: int = Field(64, gt=0, multiple_of=HEADS)
     """The channels inside the audio and video blocks."""
@@ -55,9 +57,11 @@ class RTFSNetSettings(BaselineSettings):
     context_frames: PositiveInt = CONTEXT_FRAMES
 
     def audio_norm(self) -> Norm:
+        """With `global_norm`, the causal form has the release's gLN and cLN in a row."""
         return GlobalThenCumulativeNorm if self.causal and self.global_norm else self.norm()
 
     def video_norm(self) -> Norm:
+        """The video's norm, which `global_norm` leaves as it is."""
         return CumulativeNorm if self.causal else GlobalNorm
 
 
@@ -115,20 +119,25 @@ class RTFSNet(Extractor):
             nn.init.xavier_uniform_(layer.weight)
 
     def kernel(self) -> int:
+        """The side of the audio pyramid's filters."""
         return 5 if self.causal else 4
 
     def frequency_step(self) -> nn.Module:
+        """The layer that runs along the bins of each frame."""
         return self.windowed_sru(causal=False)
 
     def time_step(self) -> nn.Module:
+        """The layer that runs along the frames of each bin."""
         return self.windowed_sru(causal=self.causal)
 
     def windowed_sru(self, *, causal: bool, groups: int = 1) -> nn.Module:
+        """An SRU over windows of eight neighbours."""
         hidden, layers = self.settings.hidden, self.settings.layers
         sru = SRU(WINDOW * hidden, hidden // (1 + causal), layers=layers, groups=groups, bidirectional=not causal)
         return WindowedRecurrence(hidden, WINDOW, sru, causal=causal)
 
     def video_middle(self) -> nn.Module:
+        """What the video block does between narrowing and widening."""
         hidden, causal = self.settings.hidden, self.causal
         context = -(-self.settings.context_frames // 2 ** (_VIDEO_DEPTH - 1))
         attention = Residual(SequenceAttention(hidden, context if causal else None, DROPOUT), nn.Dropout(DROPOUT))
@@ -139,6 +148,7 @@ class RTFSNet(Extractor):
         return TopDown(hidden, 3, _VIDEO_DEPTH, BatchNorm, core, skips=True, causal=causal)
 
     def fusion(self) -> nn.Module:
+        """The layer that takes the audio map, the video and the state."""
         return _Fusion(self.settings, self.stft)
 
     def encode(self, audio: Tensor, state: State | None = None) -> Tensor:

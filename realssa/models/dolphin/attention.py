@@ -35,9 +35,10 @@ class SelfAttention(Stateful):
         past = self.window - 1 if self.window and state is not None else 0
         if past:
             key, value = with_past(key, past, memory, "keys"), with_past(value, past, memory, "values")
-            absent = with_past(torch.ones_like(x[:1, :, 0]), past, memory, "present").log()
+            present = with_past(torch.ones_like(x[:1, :, 0]), past, memory, "present")
+            absent = _as_logits(present > 0, x.dtype)
         query, key, value = (each.unflatten(2, (HEADS, -1)).transpose(1, 2) for each in (self.query(x), key, value))
-        dropout, blocks = self.dropout * self.training, []
+        dropout, blocks = self.dropout if self.training else 0.0, []
         for start in range(0, steps, _QUERIES_AT_ONCE):
             asking = query[:, :, start : start + _QUERIES_AT_ONCE]
             first, last = past + start, past + start + asking.shape[2]
@@ -64,6 +65,10 @@ class SelfAttention(Stateful):
             rows = positions[offsets.clamp(-FURTHEST, FURTHEST - 1) + FURTHEST]
             by_offset = query @ (rows.T * int(query.shape[3]) ** -0.5)
         if self.window:
-            by_offset = by_offset + ((offsets >= 0) & (offsets < self.window)).to(by_offset.dtype).log()
+            by_offset = by_offset + _as_logits((offsets >= 0) & (offsets < self.window), by_offset.dtype)
         shifted = by_offset.flatten(-2)[..., queries - 1 : queries * len(offsets) - 1]
         return shifted.unflatten(-1, (queries, -1))[..., :keys]
+
+
+def _as_logits(allowed: Tensor, dtype: torch.dtype) -> Tensor:
+    return torch.where(allowed, 0.0, -torch.inf).to(dtype)

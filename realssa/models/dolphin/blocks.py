@@ -7,13 +7,23 @@ from torch.nn import functional
 from realssa.models.dolphin.attention import INITIAL_GAIN, SelfAttention
 from realssa.models.dolphin.heat import WIDE_KERNEL, HeatFilter, clip_norm
 from realssa.models.dolphin.settings import LEVELS, DolphinSettings
-from realssa.models.layers import Chain, Depthwise, Downsample, LayerNorm, State, Stateful, Upsample, advance_phase
+from realssa.models.layers import (
+    Chain,
+    Depthwise,
+    Downsample,
+    LayerNorm,
+    State,
+    Stateful,
+    Upsample,
+    frames_to_skip,
+)
 from realssa.units import SAMPLE_RATE
 
 HOP = 4
 
 
 def attention_window(settings: DolphinSettings, level: int) -> int | None:
+    """The steps of `level` that causal attention sees, or None for the whole clip."""
     return round(settings.window_s * SAMPLE_RATE / (HOP * 2**level)) if settings.causal else None
 
 
@@ -48,7 +58,7 @@ class CoarseAttention(Stateful):
         self.gate = nn.Linear(settings.channels, settings.channels)
 
     def forward(self, x: Tensor, positions: Tensor, state: State | None = None) -> Tensor:
-        first = -advance_phase(x.shape[1], self.factor, self.recall(state)) % self.factor
+        first = frames_to_skip(x.shape[1], self.factor, self.recall(state))
         attended = self.attention(self.pool(x, x[:, first :: self.factor], state), positions, state)
         return torch.addcmul(x, self.gate(self.norm(x)).sigmoid_(), self.upsample(attended, x, state))
 

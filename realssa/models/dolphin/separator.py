@@ -13,6 +13,8 @@ from realssa.models.layers import Chain, Depthwise, Downsample, Recomputed, Stat
 
 
 class Stage(nn.ModuleList):
+    """The blocks of one level, in a row."""
+
     def forward(self, x: Tensor, positions: Tensor, state: State | None) -> Tensor:
         for block in self:
             x = block(x, positions, state)

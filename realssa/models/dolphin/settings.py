@@ -12,6 +12,8 @@ Level = Annotated[int, Field(ge=0, lt=LEVELS)]
 
 
 class DolphinSettings(OneMicrophoneSettings):
+    """The sizes, and a switch for each ablation of the paper."""
+
     filters: int = Field(256, ge=1, le=4096)
     channels: int = Field(128, ge=64, le=1024, multiple_of=64)
     encoder_blocks: int = Field(2, ge=0, le=16)

@@ -28,6 +28,7 @@ from realssa.units import SAMPLE_RATE
 
 
 def audio_norm(settings: FalconSettings) -> Norm:
+    """The norm that `settings.norm` names."""
     if settings.norm == "point":
         return LayerNorm
     if settings.norm == "global":
@@ -67,7 +68,7 @@ class UBlock(Stateful):
         norm = audio_norm(settings)
         self.gateway = Chain(Scale(channels), nn.PReLU())
         self.entry = Chain(nn.Linear(channels, hidden), norm(hidden), nn.PReLU())
-        self.pyramid = Pyramid(hidden, [(3, 3)] + [(5, 5)] * levels[-1], norm, causal=settings.causal)
+        self.pyramid = Pyramid(hidden, [(3, 3)] + [(5, 5)] * (settings.depth - 1), norm, causal=settings.causal)
         self.refine = nn.ModuleList(_refinement(settings, stft, level) for level in levels)
         self.lateral = nn.ModuleList(_injection(settings, 2**level) for level in reversed(levels))
         self.descending = nn.ModuleList(_injection(settings, 2) for _ in levels[1:])
@@ -98,5 +99,7 @@ class VideoBlock(Stateful):
     def forward(self, lips: Tensor, state: State | None = None) -> Tensor:
         lips = self.gateway(lips)
         x = self.entry(lips)
-        x = self.lstm(x, state) if self.recurrent else self.lstm(x.flatten(0, 1)[:, None]).view(x.shape)
-        return lips + self.exit(x)
+        if self.recurrent:
+            return lips + self.exit(self.lstm(x, state))
+        each_frame_alone = x.flatten(0, 1)[:, None]
+        return lips + self.exit(self.lstm(each_frame_alone).view(x.shape))

@@ -1,6 +1,6 @@
 """Faster forms of the plain layers. A kernel is a class that takes over a layer's attributes and gives its results.
 
-Each table maps the exact class of a layer to its kernel. `benchmarks/kernels.py` measures what each one earns.
+Each table maps the exact class of a layer to its kernel. `benchmarks/kernel_gains.py` measures what each one earns.
 """
 
 import importlib.util

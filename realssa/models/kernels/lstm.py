@@ -71,11 +71,11 @@ class FusedLSTM(nn.Module):
         return torch.stack([getattr(self, f"{name}_l{layer}{suffix}") for suffix in suffixes])
 
 
-Five = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]
+Results = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]
 
 
 @torch.library.custom_op("realssa::lstm_scan", mutates_args=())
-def scan(gates: Tensor, recurrent: Tensor, hidden: Tensor, cell: Tensor) -> Five:
+def scan(gates: Tensor, recurrent: Tensor, hidden: Tensor, cell: Tensor) -> Results:
     """All h, the last h and c, and for the backward pass all c and the gates with their recurrent part."""
     from realssa.models.kernels import lstm_triton  # only PyTorch's builds for GPUs bring Triton
 
@@ -85,7 +85,7 @@ def scan(gates: Tensor, recurrent: Tensor, hidden: Tensor, cell: Tensor) -> Five
 
 
 @scan.register_fake
-def _empty_results(gates: Tensor, recurrent: Tensor, hidden: Tensor, cell: Tensor) -> Five:
+def _empty_results(gates: Tensor, recurrent: Tensor, hidden: Tensor, cell: Tensor) -> Results:
     shape = (*gates.shape[:3], cell.shape[2])
     last_hidden, last_cell = hidden.new_empty(hidden.shape), cell.new_empty(cell.shape)
     return gates.new_empty(shape), last_hidden, last_cell, cell.new_empty(shape), gates.new_empty(gates.shape)
@@ -107,7 +107,7 @@ def _empty_gradients(saved: list[Tensor], gradients: list[Tensor]) -> list[Tenso
     return [whole_gates.new_empty(whole_gates.shape), cell.new_empty(cell.shape), cell.new_empty(cell.shape)]
 
 
-def _remember(ctx: Any, inputs: tuple[Tensor, ...], output: Five) -> None:
+def _remember(ctx: Any, inputs: tuple[Tensor, ...], output: Results) -> None:
     (_, recurrent, hidden, cell), (y, _, _, cells, whole_gates) = inputs, output
     ctx.save_for_backward(whole_gates, recurrent, cell, cells, hidden, y)
     ctx.mark_non_differentiable(cells, whole_gates)
@@ -116,11 +116,16 @@ def _remember(ctx: Any, inputs: tuple[Tensor, ...], output: Five) -> None:
 def _differentiate(ctx: Any, d_y: Tensor, d_hidden: Tensor, d_cell: Tensor, *_: Tensor) -> tuple[Tensor, ...]:
     *saved, hidden, y = ctx.saved_tensors
     d_gates, d_hidden, d_cell = scan_backward(saved, [d_y, d_hidden, d_cell])
-    earlier, later, d_recurrent = slice(None, -1), slice(1, None), []
-    for way, (first, fed, feeding) in enumerate([(0, later, earlier), (-1, earlier, later)][: len(hidden)]):
-        from_start = d_gates[first, :, way].T @ hidden[way].to(y.dtype)
-        d_recurrent.append(from_start + d_gates[fed, :, way].flatten(0, 1).T @ y[feeding, :, way].flatten(0, 1))
+    d_recurrent = [
+        _recurrent_gradient(d_gates[:, :, way], y[:, :, way], hidden[way], way) for way in range(len(hidden))
+    ]
     return d_gates, torch.stack(d_recurrent), d_hidden, d_cell
+
+
+def _recurrent_gradient(d_gates: Tensor, y: Tensor, start: Tensor, way: int) -> Tensor:
+    """Each step's gates were fed by the output of the step before in their direction, and the first by `start`."""
+    first, others, feeding = (d_gates[-1], d_gates[:-1], y[1:]) if way else (d_gates[0], d_gates[1:], y[:-1])
+    return first.T @ start.to(y.dtype) + others.flatten(0, 1).T @ feeding.flatten(0, 1)
 
 
 scan.register_autograd(_differentiate, setup_context=_remember)

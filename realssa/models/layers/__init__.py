@@ -15,7 +15,17 @@ from realssa.models.layers.recurrent import LSTM, FrequencyLSTM, WindowedRecurre
 from realssa.models.layers.resampling import Downsample, ToAudioRate, ToVideoRate, Upsample, stretch
 from realssa.models.layers.speaker import SpeakerHead
 from realssa.models.layers.sru import SRU
-from realssa.models.layers.state import Chain, Memory, Residual, State, Stateful, advance_phase, is_first, with_past
+from realssa.models.layers.state import (
+    Chain,
+    Memory,
+    Residual,
+    State,
+    Stateful,
+    advance_phase,
+    frames_to_skip,
+    is_first,
+    with_past,
+)
 
 __all__ = [
     "DROPOUT",
@@ -70,6 +80,7 @@ __all__ = [
     "analyse_array",
     "bins_as_items",
     "complex_product",
+    "frames_to_skip",
     "full_precision",
     "is_first",
     "items_as_bins",

@@ -116,7 +116,7 @@ class SequenceAttention(Stateful):
         """Keys and values come from `x`, and queries from `asking` if it is given."""
         maps = self.query(x if asking is None else asking), self.key(x), self.value(x)
         query, key, value = (y.unflatten(2, (HEADS, -1)).transpose(1, 2) for y in maps)
-        steps, dropout = x.shape[1], self.dropout * self.training
+        steps, dropout = x.shape[1], self.dropout if self.training else 0.0
         if state is None and steps <= (self.window or steps):
             y = functional.scaled_dot_product_attention(query, key, value, None, dropout, self.window is not None)
         elif state is None and self.window and dropout:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from realssa.models.layers.state import State, Stateful, advance_phase, with_past
+from realssa.models.layers.state import State, Stateful, frames_to_skip, with_past
 
 
 class Conv(Stateful):
@@ -43,7 +43,7 @@ class Conv(Stateful):
 
     def forward(self, x: Tensor, state: State | None = None) -> Tensor:
         memory = self.recall(state)
-        skip = -advance_phase(x.shape[1], self.stride, memory) % self.stride
+        skip = frames_to_skip(x.shape[1], self.stride, memory)
         x = with_past(x, self.past, memory)
         if skip:
             x = x[:, skip:]

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from realssa.models.layers.filterbanks import Filterbank
-from realssa.models.layers.state import State, Stateful, advance_phase, is_first, with_past
+from realssa.models.layers.state import State, Stateful, advance_phase, frames_to_skip, is_first, with_past
 from realssa.units import SAMPLES_PER_FRAME
 
 
@@ -65,7 +65,7 @@ class Downsample(Stateful):
     def forward(self, x: Tensor, like: Tensor, state: State | None = None) -> Tensor:
         memory, frames = self.recall(state), like.shape[1]
         if self.streams:
-            skip = -advance_phase(x.shape[1], self.factor, memory) % self.factor
+            skip = frames_to_skip(x.shape[1], self.factor, memory)
             x = with_past(x, self.factor - 1, memory)[:, skip : skip + frames * self.factor]
             x = x.unflatten(1, (frames, self.factor)).mean(2)
         else:

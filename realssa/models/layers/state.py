@@ -81,6 +81,11 @@ def advance_phase(frames: int, period: int, memory: Memory) -> int:
     return phase
 
 
+def frames_to_skip(frames: int, stride: int, memory: Memory) -> int:
+    """How many frames of this chunk come before its first whose number in the stream is a multiple of `stride`."""
+    return -advance_phase(frames, stride, memory) % stride
+
+
 def is_first(memory: Memory) -> bool:
     """Whether this chunk starts the stream."""
     first = "started" not in memory

@@ -10,6 +10,8 @@ _IMAGES_AT_ONCE = 10  # small enough to stay in the CPU's cache
 
 
 class RootMeanSquare(nn.Module):
+    """Scales each token to a root mean square of 1, with a gain per channel."""
+
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.gamma = nn.Parameter(torch.ones(channels))

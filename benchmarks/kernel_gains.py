@@ -1,7 +1,7 @@
 """What each kernel earns: a task's time without it over the time with all. One that earns under a tenth should go.
 
-    python benchmarks/kernels.py [--only WORD] [--rounds 9]
-    python benchmarks/kernels.py --device cuda
+    python benchmarks/kernel_gains.py [--only WORD] [--rounds 9]
+    python benchmarks/kernel_gains.py --device cuda
 
 On a CPU these are CPU times on one thread for 2 s of sound. On a GPU they are for 32 such clips in bf16, uncompiled.
 """
