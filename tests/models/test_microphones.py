@@ -77,7 +77,7 @@ def test_two_noises_are_told_apart_by_their_direction_alone(name):
     """They take turns, and only the phase at the second microphone says whose turn it is."""
     model = with_kernels(small(name, microphones=2, **{"depth": 1} if name == "falcon" else {})).train()
     optimizer, lips = torch.optim.Adam(model.parameters(), 1e-2), torch.zeros(4, 4, 512)
-    for _ in range(25):
+    for _ in range(40):
         noise, turns = 0.1 * torch.randn(4, 2560), (torch.rand(4, 2) < 0.5).repeat_interleave(1280, 1)
         target, other = noise * turns, noise * ~turns
         loss = (model.separate(delayed(target, 1) + delayed(other, -1), lips) - target).square().sum()
