@@ -71,6 +71,6 @@ def _finished(folder: Path) -> TrainedRun:
     dropped = f", {progress.skipped_steps:,} of them dropped for a gradient that was not finite"
     console.print(
         f"{run.identity.model} is trained: {counted(progress.steps, 'step')} in {spoken(progress.seconds)} "
-        f"({run.crops_per_second:,.0f} crops a second){dropped if progress.skipped_steps else ''}."
+        f"({run.crops_per_second:,.1f} crops a second){dropped if progress.skipped_steps else ''}."
     )
     return run

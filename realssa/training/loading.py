@@ -1,6 +1,5 @@
 """Batches for training and validation, from loader processes that last the whole run and fetch ahead."""
 
-import functools
 import math
 import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -58,7 +57,7 @@ class _Batches(torch.utils.data.Dataset[Any]):
             collate_fn=_as_it_is,
             num_workers=processes,
             persistent_workers=processes > 0,
-            worker_init_fn=functools.partial(_start_loader, os.getpid()),
+            worker_init_fn=_start_loader,
             pin_memory=device.type == "cuda",
         )
 
@@ -77,8 +76,8 @@ def _as_it_is(batch: Any) -> Any:
     return batch
 
 
-def _start_loader(parent: int, _: int) -> None:
-    start_worker(parent)
+def _start_loader(_: int) -> None:
+    start_worker(os.getppid())
 
 
 def _on_device(loader: DataLoader[Any], device: torch.device) -> Generator[Batch, None, None]:

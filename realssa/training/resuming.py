@@ -20,7 +20,7 @@ from realssa.training.runs import RUN_FILE, Identity, TrainedRun, read_run
 from realssa.training.state import PROGRESS_FILE, STATE_FILE, read_state, write_state
 
 LONG_RUN_S = 300
-"""An unfinished run of this length is not displaced from its `--out` unasked."""
+"""A run of this length that could go on is not displaced from its `--out` unasked."""
 _RESULTS = (MODEL_FILE, STATE_FILE, CSV_FILE, PROGRESS_FILE)
 _MAY_DIFFER = ("budget", "code")
 
@@ -47,16 +47,17 @@ def claimed(plan: TrainingPlan, folder: Path) -> Iterator[None]:
     claim.found()  # a stranger's folder is not given a lock file
     with sole_writer(folder):
         earlier = read_run(folder)
-        if earlier and _changes(plan, earlier) and (earlier.progress.finished or not _carries_on(plan, earlier)):
+        is_done = earlier and earlier.progress.finished and earlier.identity.budget == identity.budget
+        if earlier and _changes(plan, earlier) and (is_done or not _carries_on(plan, earlier)):
             _set_aside(plan, earlier)
-            earlier = None
+            earlier, is_done = None, False
         if earlier and earlier.identity.budget != identity.budget:
             _require_smaller(earlier, plan.budget)
             console.print(f"The finished run's checkpoint is kept in {_keep_copy(earlier)}.")
-            _go_on(earlier, folder)
+            _go_on(plan, earlier, folder)
         elif earlier and not earlier.progress.finished and earlier.identity.code != identity.code:
             _adopt(plan, earlier)
-        if not (earlier and earlier.progress.finished and earlier.identity.budget == identity.budget):
+        if not is_done:
             claim.take()
         if earlier is None and folder.name == plan.identity.folder_name:
             _meet_relatives(plan, folder)
@@ -107,6 +108,13 @@ def _carries_on(plan: TrainingPlan, run: TrainedRun) -> bool:
     return plan.recipe.changed_code == "continue" or not _changes(plan, run)
 
 
+def _could_go_on(plan: TrainingPlan, run: TrainedRun) -> bool:
+    """Whether the plan would resume `run`, or go on from it, if the code were the same."""
+    if run.progress.finished:
+        return _why_not_smaller(run, plan.budget) is None
+    return run.identity.budget == plan.identity.budget
+
+
 def _what_changed(plan: TrainingPlan, run: TrainedRun) -> str:
     modules, progress = _changes(plan, run), run.progress
     listed = ", ".join(modules[:5]) + (f" and {len(modules) - 5} more" if len(modules) > 5 else "")
@@ -118,7 +126,7 @@ def _what_changed(plan: TrainingPlan, run: TrainedRun) -> str:
 
 def _set_aside(plan: TrainingPlan, run: TrainedRun) -> None:
     """Move a run of other code out of the way of a new one."""
-    if not run.progress.finished and run.progress.seconds >= LONG_RUN_S:
+    if _could_go_on(plan, run) and run.progress.seconds >= LONG_RUN_S:
         raise RealssaError(
             f"{_what_changed(plan, run)} To go on with it under the new code, add --set changed_code=continue. "
             "For a new run, choose another --out."
@@ -178,11 +186,12 @@ def _require_smaller(run: TrainedRun, budget: Budget) -> None:
         )
 
 
-def _go_on(run: TrainedRun, folder: Path) -> None:
+def _go_on(plan: TrainingPlan, run: TrainedRun, folder: Path) -> None:
     """Put the finished `run` into `folder` as the first stage of a longer one."""
     progress, tensors = read_state(run.folder)
     progress.earlier_budgets = [str(stage) for stage in run.exact_budget.stages]
     progress.finished, progress.planned = False, None
+    progress.code_changes = sorted({*progress.code_changes, *_changes(plan, run)})
     write_state(folder, progress, tensors)
 
 
@@ -190,9 +199,11 @@ def _meet_relatives(plan: TrainingPlan, folder: Path) -> None:
     """A new run goes on from the longest finished one of a smaller budget, and points to one that it leaves behind."""
     smaller = []
     for run in _relatives(plan, folder.parent):
-        if run.identity.code == plan.identity.code and not run.identity.format_1:
-            smaller += [] if _why_not_smaller(run, plan.budget) else [run]
-        elif run.identity.budget == plan.identity.budget and not run.progress.finished:
+        if not _could_go_on(plan, run):
+            continue
+        if _carries_on(plan, run) and (run.identity.code or plan.recipe.changed_code == "continue"):
+            smaller += [run] if run.progress.finished else []
+        elif _changes(plan, run):
             console.print(
                 f"{_what_changed(plan, run)} A new run starts. "
                 "To go on with that one under the new code, stop this one and add --set changed_code=continue."
@@ -200,4 +211,4 @@ def _meet_relatives(plan: TrainingPlan, folder: Path) -> None:
     if longest := max(smaller, key=lambda run: run.progress.steps, default=None):
         console.print(f"Going on from the finished run in {longest.folder}, which stays as it is.")
         _copy(longest.checkpoint, folder / MODEL_FILE)
-        _go_on(longest, folder)
+        _go_on(plan, longest, folder)

@@ -80,7 +80,7 @@ def write_state(folder: Path, progress: Progress, tensors: dict[str, Any]) -> No
 def read_state(folder: Path) -> tuple[Progress, dict[str, Any]]:
     """The saved state, or a fresh one with no tensors. Nothing but tensors and plain values is ever loaded."""
     path = folder / STATE_FILE
-    if not path.exists():
+    if not (path.exists() and (folder / PROGRESS_FILE).exists()):
         return Progress(), {}
     try:
         with zipfile.ZipFile(path) as archive:

@@ -124,8 +124,8 @@ def edit(tmp_path, monkeypatch):
     forget()
 
 
-def own(data, **settings):
-    return planned(data, "4steps", "own_model:build", loss="own_loss:loss", **settings)
+def own(data, budget="4steps", **settings):
+    return planned(data, budget, "own_model:build", loss="own_loss:loss", **settings)
 
 
 @pytest.mark.parametrize(("helper", "first"), [("model_helper", 9), ("loss_helper", 1)])
@@ -159,6 +159,11 @@ def test_an_unfinished_run_says_what_changed_and_goes_on_if_told(
     run = in_own_folder(own(demo_set, changed_code="continue"), tmp_path / "runs")
     assert run.folder == folder and run.progress.code_changes == ["loss_helper"]
     assert "Resuming from step 2." in capsys.readouterr().err
+    edit("loss_helper", 3)
+    with pytest.raises(RealssaError, match=way_out):
+        train(own(demo_set, "6steps"), folder)
+    assert str(in_own_folder(own(demo_set, "7steps"), tmp_path / "runs").exact_budget) == "7steps"
+    assert str(train(own(demo_set, "6steps", changed_code="continue"), folder).exact_budget) == "4steps-then-6steps"
 
 
 def test_our_own_code_is_part_of_a_runs_identity(demo_set):

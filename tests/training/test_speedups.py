@@ -16,11 +16,15 @@ from tests.models.capture import SMALL, as_on_a_gpu, graph_breaks, small, stays_
 from tests.training.trials import STEADY, USERS, last_weights, log, planned
 
 
-def objective_and_batch(name, device, **settings):
+def objective_and_batch(name, device, frozen=False, **settings):
+    model = small(name)
+    if frozen:
+        model.lip_encoder.freeze()
     recipe = TrainingRecipe(**models.describe(name).training | {"contrastive": 1.0} | settings)
-    objective = as_on_a_gpu(Separation(small(name), recipe, recipe.hooks(), most_near=2).to(device)).train()
+    objective = as_on_a_gpu(Separation(model, recipe, recipe.hooks(), most_near=2).to(device)).train()
     batch = {key: torch.randn(2, *shape, 3200) for key, shape in {"mixture": (), "target": (), "near": (2,)}.items()}
     batch |= {"mouth": torch.zeros(2, 5, 96, 96, dtype=torch.uint8), "epoch": torch.tensor(3.0)}
+    batch |= {"lips": torch.randn(2, 5, model.lip_encoder.width)} if frozen else {}
     return objective, {key: value.to(device) for key, value in batch.items()}
 
 
@@ -45,11 +49,14 @@ def test_no_models_step_waits_for_the_host(name):
     whole_step(name)
 
 
-@pytest.mark.parametrize("loss", ["snr", "dolphin", "snr_with_silence"])
-def test_the_objective_around_a_model_is_one_graph(loss):
+@pytest.mark.parametrize(
+    ("name", "frozen", "loss"),
+    [("falcon", True, "si_snr"), ("tiny", False, "snr"), ("tiny", True, "dolphin"), ("tiny", True, "snr_with_silence")],
+)
+def test_the_objective_around_a_model_is_one_graph(name, frozen, loss):
     """The models' own forward passes are traced with the models."""
-    whole_step("tiny", loss=loss)
-    objective, batch = objective_and_batch("tiny", "cpu", loss=loss)
+    whole_step(name, frozen=frozen, loss=loss)
+    objective, batch = objective_and_batch(name, "cpu", frozen, loss=loss)
     with torch.autocast("cpu", torch.bfloat16):
         assert graph_breaks(objective.losses, batch) == []
 
