@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from realssa.benchmark.record import Run
+from realssa.benchmark.record import Run, bare_key
 from realssa.benchmark.results import SCORES_FILE, Result
 from realssa.benchmark.statistics import Mean, Score
 
@@ -180,9 +180,7 @@ def _requested(rows: Sequence[Row]) -> list[dict[str, Any]]:
 
 def _plain_keys(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options under one spelling of each key."""
-    return {
-        key.removeprefix("model.").removeprefix("training.").replace("-", "_"): value for key, value in options.items()
-    }
+    return {bare_key(key).replace("-", "_"): value for key, value in options.items()}
 
 
 def _settings(row: Row) -> dict[str, Any]:

@@ -54,10 +54,10 @@ def _section(columns: Columns, chosen: Sequence[str] | None, restricted_media: b
 
 
 def _bars(group: Group) -> list[tuple[float, ...] | None]:
-    """Each row's low, mean and high, in per cent of a scale that spans the ranked rows. A row off it has no bar."""
+    """Each row's low, mean and high, in per cent of a scale that spans the ranked rows and the mixture."""
     means = {row: row.scores[group.metric].mean for row in group.rows if group.metric in row.scores}
     spans = {row: np.nan_to_num([mean.low, mean.value, mean.high], nan=mean.value) for row, mean in means.items()}
-    ends = [end for row in group.ranked for end in spans[row]]
+    ends = [end for row, span in spans.items() if row.rank or row.run.model == "mixture" for end in span]
     low, high = min(ends, default=0), max(ends, default=0)
     shown = {row for row, mean in means.items() if low <= mean.value <= high and low < high}
     return [

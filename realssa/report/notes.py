@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from realssa.benchmark.leaderboard import LIP_LOSSES, UNSEEN, Group, Leaderboard
+from realssa.benchmark.results import ablation_column
 from realssa.benchmark.rows import result_name
 from realssa.report.cells import FALLING, SEEN, TIE
 from realssa.terminal import counted
@@ -81,7 +82,7 @@ def _on_training(group: Group, shown: Sequence[str]) -> Iterator[str]:
         yield f"“{FALLING}” marks a row whose validation loss was still falling when its budget ended."
     for row in group.rows:
         if row.barred:
-            yield f"The row {row.name} has no rank: the target clip of {_share(row.seen_clips)} of the items was {SEEN}."
+            yield f"Row {row.name} has no rank: the target clip of {_share(row.seen_clips)} of the items was {SEEN}."
     if has_own_overlap(group):
         beside = ", and the score on the unseen items stands beside it" if UNSEEN in shown else ""
         yield f"{OWN_OVERLAP} Its rows keep their rank{beside}."
@@ -99,6 +100,9 @@ def _on_the_columns(group: Group, shown: Sequence[str]) -> Iterator[str]:
             "A loss is the SI-SNRi lost with other lips than the target's; the lips' worth is the loss with another "
             "item's. Near 0, a model ignores the lips."
         )
+    asked_to_swap = any(ablation_column("swapped") in result.items for row in group.rows for result in row.results)
+    if asked_to_swap and not any("loss_swapped_lips" in row.scores for row in group.rows):
+        yield "The swapped ablation has no figure, because no near talker in these items has video."
     if "causal" in shown and any(row.causal_rank for row in group.rows):
         yield "Causal means that the measured look-ahead is short enough to stream. #1 is the best causal row."
     if "failed" in shown:

@@ -68,6 +68,12 @@ def test_the_terminal_shows_every_metric_and_ablation_within_its_width(tmp_path,
     assert all(word in printed for word in ("ESTOI", "frozen", "near talker's", "Suppression"))
 
 
+def test_an_ablation_that_applies_to_no_item_is_not_dropped_without_a_word(tmp_path, capsys):
+    add(tmp_path, "m", 3, items={ablation_column("swapped"): np.nan})
+    published(tmp_path)
+    assert "no near talker in these items has video" in capsys.readouterr().out
+
+
 def test_every_column_of_every_csv_is_defined(tmp_path):
     for test in ("toy", "other"):
         add_everything(tmp_path, test=test, **trained())
