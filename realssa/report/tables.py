@@ -132,7 +132,7 @@ def _machine(profile: dict[str, Any]) -> str:
 def _seeds(group: Group) -> Table:
     """The runs behind the rows that have several."""
     runs = [(row, result) for row in group.rows if len(row.results) > 1 for result in row.results]
-    lines = [spreadsheets.run_line(result, group) | {"model": row.name} for row, result in runs]
+    lines: list[dict[str, Any]] = [spreadsheets.run_line(result, group) | {"model": row.name} for row, result in runs]
     shown = [fact_column(name, lines) for name in ("model", "seed", "steps")]
     for name, metric in group.metrics.items():
         cells = [
