@@ -71,6 +71,7 @@ def every_name():
         quickly(f"generate --scene {name} {demo} --out scene-{name}")
     for name in offered("--protocol") | {"realssa", "hard", "open", "wild"}:
         quickly(f"generate --protocol {name} {demo} --out protocol-{name}")
+    assert len(list((bundled("eval") / "experiments").glob("*.toml"))) > 10
     for name in FORMATS:
         quickly(f"export scene-2mix --format {name} --jobs 1 --out export-{name}")
     for name in models.names():

@@ -25,6 +25,7 @@ def tune_process() -> None:
     gc.set_threshold(50_000, 20, 100)  # recipes are millions of small objects that hold no cycles
     # joblib replaces a worker that has grown by 300 MB, as one may on a new kind of task. No work is lost.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs were given to the executor")
+    warnings.filterwarnings("ignore", ".*You could benefit from adjusting the input task iterator")  # after Ctrl-C
     threading.excepthook = _unless_the_disk_is_full
     _set_allocator({_M_MMAP_THRESHOLD: 32 << 20, _M_TRIM_THRESHOLD: 64 << 20})
 

@@ -2,7 +2,11 @@
 
 import ast
 import re
+import runpy
 import shlex
+import subprocess
+import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +33,46 @@ def test_a_package_imports_only_from_those_above_it():
                 for name in (f"{getattr(node, 'module', '')}.{alias.name}".strip(".") for alias in node.names):
                     package, layer, *_ = [*name.split("."), ""]
                     assert package != "realssa" or layer not in LAYERS[own + 1 :], f"{path} imports {name}"
+
+
+def test_no_two_public_classes_share_a_name():
+    sources = (path.read_text("utf-8") for path in ROOT.glob("realssa/**/*.py"))
+    names = Counter(name for source in sources for name in re.findall(r"^class ([A-Z]\w+)", source, re.MULTILINE))
+    assert not [name for name, count in names.items() if count > 1]
+
+
+def test_the_python_reference_is_current_and_every_name_has_an_example():
+    script = runpy.run_path(str(ROOT / "scripts" / "api_reference.py"))
+    assert script["PAGE"].read_text("utf-8") == script["page"](), "run python scripts/api_reference.py"
+    assert all(">>> " in script["entry"](name) for names in script["SECTIONS"].values() for name in names)
+    assert {f"realssa.{name}" for name in realssa.__all__} <= {
+        n for names in script["SECTIONS"].values() for n in names
+    }
+
+
+QUIET_LIBRARY = """
+import ctypes, gc, os, sys, warnings
+import av, cv2, numba, numpy, pandas, pyarrow, scipy.signal, torch  # what they do on import is not ours
+
+def state():
+    filters = [each for each in warnings.filters if each[0] == "ignore" and each[2] in (Warning, UserWarning)]
+    return dict(os.environ), filters, gc.get_threshold(), gc.get_freeze_count(), list(sys.path), torch.get_num_threads()
+
+before, ctypes.CDLL.mallopt = state(), None
+import realssa
+example = realssa.load(sys.argv[1], "test")[0]
+example.far, realssa.Crops(sys.argv[1])[0]
+model = realssa.models.create("tiny")
+realssa.Stream(model).push(example.mixture, example.mouth)
+realssa.models.accelerate(model)(torch.tensor(example.mixture)[None], torch.tensor(example.mouth)[None])
+realssa.score(example.mixture, example.target, metrics="sdr,stoi")
+assert state() == before, [(old, new) for old, new in zip(before, state()) if old != new]
+"""
+
+
+def test_the_library_leaves_its_callers_process_alone(demo_set):
+    done = subprocess.run([sys.executable, "-c", QUIET_LIBRARY, demo_set], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def commands(page):

@@ -48,7 +48,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
             value = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
             value = text
-        if overrides.setdefault(key.lower(), value) != value:
+        if repr(overrides.setdefault(key.lower(), value)) != repr(value):
             raise RealssaError(f"--set {key} is given twice, as {overrides[key.lower()]!r} and {value!r}. Keep one.")
     return overrides
 
