@@ -30,7 +30,15 @@ OPENING = """# Python reference
 
 Sound is float32 at 16 kHz, with time on the last axis. Mouths are uint8 frames of 96 × 96 pixels, 25 a second, so one
 frame lasts 640 samples. The examples are tested, in a folder where `realssa generate` has made `realssa-data`.
-`scripts/api_reference.py` writes this page from the docstrings.
+`scripts/api_reference.py` writes this page from the docstrings. The examples take these names as imported:
+
+```python
+import numpy as np, torch
+from realssa import Crops, Stream
+from realssa.acoustics import impulse_responses
+from realssa.extraction import extract_voice
+from realssa.models import Extractor, ModelSettings, Outputs, checksum, create, lip_encoder, load, save, start_from
+```
 """
 
 
@@ -56,6 +64,8 @@ def members(definition):
         elif isinstance(node, ast.AnnAssign | ast.Assign) and isinstance(following, ast.Expr):
             name = ast.unparse(node.target if isinstance(node, ast.AnnAssign) else node.targets[0])
             text = following.value.value
+        elif isinstance(node, ast.Assign) and ast.unparse(node.value).startswith("_stem("):
+            name, text = (argument.value for argument in node.value.args)
         else:
             continue
         if text and not name.startswith("_"):
