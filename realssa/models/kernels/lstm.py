@@ -52,6 +52,7 @@ class FusedLSTM(nn.Module):
     def forward(self, x: Tensor, start: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, tuple[Tensor, Tensor]]:
         if x.dtype.itemsize not in self.itemsizes:
             return self.plain[0].train(self.training)(x, start)
+        x = x.contiguous()  # or the bias is added to the wide gates in a pass of its own
         directions, hiddens, cells = 1 + self.bidirectional, [], []
         if start is None:
             zeros = x.new_zeros(self.num_layers * directions, x.shape[1], self.hidden_size, dtype=torch.float32)
