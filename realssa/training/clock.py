@@ -12,7 +12,7 @@ from realssa.terminal import console
 _REDRAW_EVERY_S = 0.25
 
 
-class Clock:
+class TrainingClock:
     """Wall and CPU seconds from one `lap` to the next, but for pauses. It keeps the host one step ahead of a GPU."""
 
     def __init__(self, device: torch.device) -> None:

@@ -17,7 +17,7 @@ from realssa.storage.claims import read_record
 from realssa.storage.disk import file_sha256
 from realssa.terminal import console, spoken
 from realssa.training.budget import STEADY_TENTHS, Budget, plan_from, steady_steps
-from realssa.training.clock import Bar, Clock
+from realssa.training.clock import Bar, TrainingClock
 from realssa.training.crops import ExampleStream
 from realssa.training.devices import hardware
 from realssa.training.loading import TrainingBatches, ValidationBatches, loader_count
@@ -62,7 +62,7 @@ class TrainingLoop:
 
     def __init__(self, team: Team, plan: TrainingPlan, folder: Path, held: ExitStack) -> None:
         self.team, self.plan, self.folder, self.recipe = team, plan, folder, plan.recipe
-        self.clock = Clock(team.device)
+        self.clock = TrainingClock(team.device)
         self.identity = team.from_leader(lambda: read_record(Identity, folder / RUN_FILE))
         self.batch_size = self.identity.recipe["batch_size"]  # a run begun in format 1 keeps its own
         self.epoch_steps = math.ceil(self.recipe.epoch_crops / self.batch_size)
@@ -92,7 +92,7 @@ class TrainingLoop:
         held.enter_context(self.bar.display)
         self.seen = plan.seen().to_text() if team.leads else ""
         self._on_device: list[Values] = []
-        self._rate = 0.0
+        self._rate, self._announced = 0.0, False
         self._note_the_start()
 
     def run(self) -> None:
@@ -206,7 +206,7 @@ class TrainingLoop:
             return {}
         progress, objective = self.progress, self.step.objective
         self.clock.wait()
-        stopwatch = Clock(self.team.device)
+        stopwatch = TrainingClock(self.team.device)
         steps = min(progress.planned or self.epoch_steps, self.epoch_steps)
         affordable = self.validation.affordable(steps * self.batch_size * self.recipe.crop_frames)
         clips = min(self.recipe.val_clips or affordable, len(self.plan.val or ()))
@@ -312,7 +312,7 @@ class TrainingLoop:
         progress.data_name, progress.options = plan.train.name, plan.options()
         self.clock.wait()
         progress.setup_seconds += self.clock.lap()[0]
-        self._began, self._saved_at_s, self._announced = (progress.steps, progress.seconds), progress.seconds, False
+        self._began, self._saved_at_s = (progress.steps, progress.seconds), progress.seconds
 
     def _latest(self) -> str:
         row = self.progress.log[-1] if self.progress.log else {}

@@ -91,7 +91,7 @@ class Optimisation:
         norm = nn.utils.clip_grad_norm_(self.parameters, self.recipe.clip_norm)
         with users_code(self._hooks["optimizer"].title):
             if self._fused:  # as torch's GradScaler tells a fused optimiser to skip a step
-                self.optimizer.found_inf = (~norm.isfinite() | self.rehearsing).float()  # type: ignore[attr-defined]
+                self.optimizer.found_inf = (~norm.isfinite() | self.rehearsing).float()
                 self.optimizer.step()
             elif norm.isfinite():
                 self.optimizer.step()

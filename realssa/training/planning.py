@@ -90,7 +90,7 @@ class TrainingPlan(NamedTuple):
         for key, value in request.overrides.items():
             if key.removeprefix("training.") not in ("batch_size", *CIRCUMSTANCES):  # the run adds these itself
                 settings[key] = _bare(value) if key.endswith(("lip_weights", "teacher")) else value
-        return words + [f"--set={key}={settings.item(key).as_string()}" for key in settings]
+        return words + [f"--set={key}={tomlkit.item(settings[key]).as_string()}" for key in settings]
 
 
 class NothingToTrain(RealssaError):

@@ -201,9 +201,9 @@ def _meet_relatives(plan: TrainingPlan, folder: Path) -> None:
     for run in _relatives(plan, folder.parent):
         if not _could_go_on(plan, run):
             continue
-        if _carries_on(plan, run) and (run.identity.code or plan.recipe.changed_code == "continue"):
-            smaller += [run] if run.progress.finished else []
-        elif _changes(plan, run):
+        if _carries_on(plan, run) and run.progress.finished and not run.identity.format_1:  # its batch may differ
+            smaller.append(run)
+        elif not _carries_on(plan, run):
             console.print(
                 f"{_what_changed(plan, run)} A new run starts. "
                 "To go on with that one under the new code, stop this one and add --set changed_code=continue."
