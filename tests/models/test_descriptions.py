@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.torch
 import torch
@@ -17,6 +18,7 @@ from realssa import models
 from realssa.benchmark.profiler import profile
 from realssa.errors import RealssaError
 from realssa.provenance import changed_modules
+from realssa.training import TrainingRequest, plan_training, train
 
 CODE = """
 import torch
@@ -169,6 +171,21 @@ def test_the_lip_encoder_that_is_asked_for_is_used_and_can_be_frozen(lab, name):
     assert not models.prepare_lips(model)
     assert models.prepare_lips(model, "donor.safetensors")
     assert torch.equal(models.lip_encoder_of(model.train())(MOUTH), donor.lip_encoder(MOUTH))
+
+
+@pytest.mark.parametrize(("name", "is_cached"), [("mine.toml", True), ("lab:OnlyForward", False)])
+def test_a_users_extractor_trains_with_frozen_lips_and_the_contrastive_loss(
+    lab, demo_set, monkeypatch, name, is_cached
+):
+    monkeypatch.setenv("REALSSA_CACHE", str(lab / "cache"))
+    models.save(donor := models.create("tiny", hidden=4), "donor.safetensors")
+    recipe = {"lip_weights": "donor.safetensors", "contrastive": 1.0, "crop_s": 0.4, "batch_size": 2, "loaders": 0}
+
+    train(plan_training(TrainingRequest(name, demo_set, "2steps", "small", recipe, device="cpu")), lab / "run")
+
+    assert torch.equal(models.load(name, "run").lip_encoder(MOUTH), donor.lip_encoder(MOUTH))
+    assert pd.read_csv("run/log.csv")["contrastive"].max() > 0
+    assert any(file.is_file() for file in lab.glob("cache/lip*/**/*")) == is_cached
 
 
 @pytest.mark.parametrize(("name", "by_hand"), [("mine.toml", 513 * 5), ("lab:OnlyForward", 513), ("lab:OwnLips", 7)])
