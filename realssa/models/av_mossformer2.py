@@ -8,9 +8,9 @@ from torch.nn import functional
 from realssa.models.baseline import BaselineSettings, GatedHead, Masker
 from realssa.models.layers import (
     Chain,
-    Clock,
     Concatenation,
     Depthwise,
+    FrameCounter,
     GroupAttention,
     LayerNorm,
     LearnedFilterbank,
@@ -119,7 +119,7 @@ class AVMossformer2(Masker):
         super().__init__(settings, lip_encoder, LearnedFilterbank(width, 16), rectified=True)
         self.audio = Chain(norm(width), nn.Linear(width, width, bias=False))
         self.fuse = Concatenation(width, lip_encoder.width, width, self.filterbank, causal=settings.causal)
-        self.clock, self.position_gain = Clock(), nn.Parameter(torch.ones(1))
+        self.clock, self.position_gain = FrameCounter(), nn.Parameter(torch.ones(1))
         self.attention_units = nn.ModuleList(Recomputed(_AttentionUnit(settings)) for _ in layers)
         self.memory_units = nn.ModuleList(Recomputed(_MemoryUnit(settings)) for _ in layers)
         self.norm = Chain(LayerNorm(width), norm(width))

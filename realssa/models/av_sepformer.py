@@ -9,8 +9,8 @@ from realssa.models.layers import (
     HEADS,
     AlongBins,
     Chain,
-    Clock,
     DualPath,
+    FrameCounter,
     LayerNorm,
     LearnedFilterbank,
     Recomputed,
@@ -82,7 +82,7 @@ class _Blocks(Stateful):
 
     def __init__(self, settings: SepformerSettings) -> None:
         super().__init__()
-        self.causal, self.clock = settings.causal, Clock()
+        self.causal, self.clock = settings.causal, FrameCounter()
         self.blocks = nn.ModuleList(_Block(settings) for _ in range(settings.blocks))
         self.output = nn.Sequential(nn.PReLU(), nn.Linear(settings.width, settings.width))
 

@@ -48,7 +48,7 @@ def _normed_conv(inputs: int, outputs: int, kernel: int) -> Chain:
     return Chain(Conv(inputs, outputs, kernel, bias=False, causal=False), GlobalNorm(outputs))
 
 
-class Pass(nn.Module):
+class TopDownPass(nn.Module):
     """One stream's top-down block, in three steps, between which another stream can step in."""
 
     def __init__(
@@ -86,11 +86,11 @@ class Pass(nn.Module):
         return self.descend(x, self.spread(*self.ascend(x)))
 
 
-def audio_pass(settings: TopDownSettings, first_branch: nn.Module) -> Pass:
+def audio_pass(settings: TopDownSettings, first_branch: nn.Module) -> TopDownPass:
     """The audio's block, whose summary goes through `first_branch` and a feed-forward branch."""
     hidden = settings.hidden
     feed_forward = ConvFFN(hidden, 2 * hidden, 5, GlobalNorm, causal=False)
-    return Pass(settings.width, hidden, settings.depth, 5, nn.PReLU, first_branch, feed_forward)
+    return TopDownPass(settings.width, hidden, settings.depth, 5, nn.PReLU, first_branch, feed_forward)
 
 
 class _Exchange(nn.Module):
@@ -109,7 +109,9 @@ class _Block(nn.Module):
         super().__init__()
         hidden, video = settings.hidden, settings.video_width
         self.audio = audio_pass(settings, _normed_conv(hidden, hidden, 3))
-        self.video = Pass(video, video, settings.depth, 3, nn.GELU, *(_normed_conv(video, video, 3) for _ in range(2)))
+        self.video = TopDownPass(
+            video, video, settings.depth, 3, nn.GELU, *(_normed_conv(video, video, 3) for _ in range(2))
+        )
         self.to_audio, self.to_video = _Exchange(hidden, video, 3), _Exchange(video, hidden, 5)
         self.gates = nn.ModuleList(_normed_conv(video, hidden, 3) for _ in range(settings.depth))
 

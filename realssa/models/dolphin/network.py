@@ -11,7 +11,7 @@ from realssa.models.base import Extractor, Outputs
 from realssa.models.dolphin.blocks import HOP
 from realssa.models.dolphin.heat import clip_norm
 from realssa.models.dolphin.release import translated
-from realssa.models.dolphin.separator import Separator
+from realssa.models.dolphin.separator import DolphinSeparator
 from realssa.models.dolphin.settings import LEVELS, DolphinSettings
 from realssa.models.dolphin.visual import Fusion, VisualAdapter
 from realssa.models.layers import Chain, LearnedFilterbank, State
@@ -59,7 +59,7 @@ class Dolphin(Extractor):
         self.project = Chain(clip_norm(causal)(filters), nn.Linear(filters, channels, bias=False))
         self.adapter = VisualAdapter(lip_encoder.width, causal=causal)
         self.fusion = Fusion(channels, HOP if settings.fusion == "input" else HOP * 2**settings.fusion, causal=causal)
-        self.separator = Separator(settings)
+        self.separator = DolphinSeparator(settings)
         self.head = _head(settings)
         self.auxiliary = nn.ModuleList(AuxiliaryHead(settings, level) for level in settings.auxiliary_levels)
 

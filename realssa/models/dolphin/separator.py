@@ -21,7 +21,7 @@ class Stage(nn.ModuleList):
         return x
 
 
-class Separator(nn.Module):
+class DolphinSeparator(nn.Module):
     """Level q has one step for every 2^q frames. Unless causal, the input's length is a multiple of 16."""
 
     def __init__(self, settings: DolphinSettings) -> None:

@@ -80,7 +80,8 @@ def swapped(module: Module, kernels: Kernels) -> Module:
             return layer
         if layer not in twins:
             kind = kernels.get(type(layer), type(layer))
-            twin = twins[layer] = object.__new__(kind)
+            twin: Any = object.__new__(kind)
+            twins[layer] = twin
             vars(twin).update({name: with_twins(value) for name, value in vars(layer).items()})
             if kind is not type(layer) and hasattr(kind, "adopt"):
                 twin.adopt(layer)
@@ -101,9 +102,10 @@ def shorten_calls(twin: nn.Module) -> None:
         has_hooks = any(isinstance(table, OrderedDict) and table for table in vars(layer).values())
         if not has_hooks and "forward" not in vars(layer) and not isinstance(layer, torch.jit.ScriptModule):
             vars(layer).update([*layer.named_parameters(recurse=False), *layer.named_children()])
-            layer.__class__ = _called_directly(type(layer))
+            kind: Any = type(layer)
+            layer.__class__ = _called_directly(kind)
 
 
 @cache
-def _called_directly(kind: type[nn.Module]) -> type[nn.Module]:
+def _called_directly(kind: Any) -> type[nn.Module]:
     return type(kind.__name__, (kind,), {"__call__": kind.forward}) if kind.__call__ is nn.Module.__call__ else kind

@@ -46,8 +46,8 @@ class FusedLSTM(nn.Module):
 
     def adopt(self, plain: nn.LSTM) -> None:
         """Keep the plain layer out of sight, as `torch.compile` stops at any use of one."""
-        self.plain = (copy.copy(plain),)
-        self.itemsizes = [size for size in (2, 4) if pipeline_stages(self.hidden_size, size, plain.weight_hh_l0.device)]
+        self.plain, device = (copy.copy(plain),), next(plain.parameters()).device
+        self.itemsizes = [size for size in (2, 4) if pipeline_stages(self.hidden_size, size, device)]
 
     def forward(self, x: Tensor, start: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, tuple[Tensor, Tensor]]:
         if x.dtype.itemsize not in self.itemsizes:

@@ -7,7 +7,7 @@ from realssa.models.layers.convolution import Conv, ConvTranspose, Depthwise, Ga
 from realssa.models.layers.filterbanks import STFT, Filterbank, LearnedFilterbank, complex_product, with_magnitude
 from realssa.models.layers.microphones import ArrayCues, analyse_array
 from realssa.models.layers.norms import BatchNorm, CumulativeNorm, GlobalNorm, GlobalThenCumulativeNorm, LayerNorm, Norm
-from realssa.models.layers.positions import AddPositions, Clock, position_code, rotated, sines_and_cosines
+from realssa.models.layers.positions import AddPositions, FrameCounter, position_code, rotated, sines_and_cosines
 from realssa.models.layers.precision import full_precision
 from realssa.models.layers.pyramid import DROPOUT, ConvFFN, DropItems, Injection, Pyramid, TopDown
 from realssa.models.layers.recomputation import Recomputed, recompute
@@ -40,7 +40,6 @@ __all__ = [
     "Attend",
     "BatchNorm",
     "Chain",
-    "Clock",
     "Concatenation",
     "Conv",
     "ConvFFN",
@@ -52,6 +51,7 @@ __all__ = [
     "DualPath",
     "Filterbank",
     "FrameAttention",
+    "FrameCounter",
     "FrequencyLSTM",
     "Gain",
     "GlobalNorm",

@@ -104,6 +104,8 @@ class ConvTranspose(Conv):
 class GroupedLinear(Conv):
     """A linear map of each of `groups` runs of channels: a grouped convolution of width 1."""
 
+    bias: nn.Parameter
+
     def __init__(self, inputs: int, outputs: int, groups: int) -> None:
         super().__init__(inputs, outputs, 1, groups=groups)
 

@@ -6,7 +6,7 @@ from torch import Tensor
 from realssa.models.layers.state import State, Stateful
 
 
-class Clock(Stateful):
+class FrameCounter(Stateful):
     """The numbers of the frames of `x`, counted from the start of the clip or stream."""
 
     def forward(self, x: Tensor, state: State | None = None) -> Tensor:
@@ -37,7 +37,7 @@ def rotated(x: Tensor, code: Tensor) -> Tensor:
     return torch.cat([turned.flatten(-2), x[..., width:]], -1)
 
 
-class AddPositions(Clock):
+class AddPositions(FrameCounter):
     """Adds `position_code` to batch × frames × channels."""
 
     def forward(self, x: Tensor, state: State | None = None) -> Tensor:

@@ -17,7 +17,7 @@ class FullPrecisionLSTM(nn.LSTM):
 
     def forward(self, x: Tensor, start: tuple[Tensor, Tensor] | None = None) -> Any:  # type: ignore[override]
         with full_precision(x):
-            y, last = super().forward(x.to(self.weight_ih_l0.dtype), start)
+            y, last = super().forward(x.to(self.all_weights[0][0].dtype), start)
         return y.to(x.dtype), last
 
 
