@@ -5,6 +5,7 @@ import inspect
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from realssa.errors import RealssaError
@@ -40,7 +41,7 @@ def run_folder(plan: TrainingPlan, parent: Path) -> Path:
 @contextmanager
 def claimed(plan: TrainingPlan, folder: Path) -> Iterator[None]:
     """Hold `folder` for this run, with the state in it that the run goes on from."""
-    there = read_record(Identity, folder / RUN_FILE) if (folder / RUN_FILE).is_file() else None
+    there = _read_identity(folder / RUN_FILE) if (folder / RUN_FILE).is_file() else None
     identity = _as_begun(plan, there) if there else plan.identity
     own_files = (RUN_FILE, *_RESULTS)
     claim = Claim(folder, identity, "run", (RUN_FILE,), _read_identity, own_files, _MAY_DIFFER)
@@ -50,7 +51,7 @@ def claimed(plan: TrainingPlan, folder: Path) -> Iterator[None]:
         is_done = earlier and earlier.progress.finished and earlier.identity.budget == identity.budget
         if earlier and _changes(plan, earlier) and (is_done or not _carries_on(plan, earlier)):
             _set_aside(plan, earlier)
-            earlier, is_done = None, False
+            earlier, is_done, claim = None, False, replace(claim, job=plan.identity)
         if earlier and earlier.identity.budget != identity.budget:
             _require_smaller(earlier, plan.budget)
             console.print(f"The finished run's checkpoint is kept in {_keep_copy(earlier)}.")
@@ -133,7 +134,7 @@ def _set_aside(plan: TrainingPlan, run: TrainedRun) -> None:
         )
     place = _keep_copy(run)
     console.print(f"{_what_changed(plan, run)} It moves to {place}, and a new run starts.")
-    for name in (*LOG_FOLDERS, *_RESULTS):
+    for name in (*LOG_FOLDERS, *_RESULTS, RUN_FILE):
         if (run.folder / name).exists():
             (run.folder / name).replace(place / name)
 

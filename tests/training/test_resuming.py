@@ -216,3 +216,5 @@ def test_a_run_of_format_1_knows_that_its_model_was_edited(demo_set, format_1_ru
     with (tmp_path / "old_model.py").open("a") as file:
         file.write("GAIN = 2\n")
     assert run_folder(as_in_format_1(demo_set), tmp_path) != format_1_run
+    anew = train(as_in_format_1(demo_set, "1steps"), format_1_run)
+    assert anew.identity.recipe["batch_size"] == 32 and read_run(*format_1_run.glob("earlier/*")).progress.steps == 7
