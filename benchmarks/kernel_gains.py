@@ -23,10 +23,10 @@ from realssa.units import MOUTH_PX, SAMPLES_PER_FRAME
 FRAMES, CHUNKS = 50, 8
 ON_A_CPU = [
     ("falcon", {}, "streaming", ["FoldedResNet"]),
-    ("falcon", {"lip_encoder": "small"}, "streaming", ["RingAttend", "ChunkLSTM", "ChunkDepthwise", "FusedInjection"]),
+    ("falcon", {"lip_encoder": "small"}, "streaming", ["RingAttend", "ChunkLSTM", "ChunkDepthwise"]),
     ("dolphin-causal", {"lip_encoder": "small"}, "streaming", ["shorten_calls"]),
     ("falcon", {}, "training", ["TrainingDepthwise"]),
-    ("falcon", {}, "inference", ["FusedInjection"]),
+    ("iianet", {"passes": 2}, "inference", ["FusedInjection"]),
     ("av-convtasnet", {"stages": 1}, "training", ["ConvolvedLinear", "MaskedPReLU", "TrainingDepthwise"]),
     ("av-mossformer2", {"layers": 1}, "inference", ["ConvolvedProduct"]),
     ("rtfsnet", {"passes": 2}, "inference", ["ScannedNorm", "ConvolvedProduct"]),

@@ -95,11 +95,13 @@ def test_a_product_with_transposed_keys():
     assert "conv2d" in calls.names
 
 
-@given(frames=st.integers(1, 20), factor=st.sampled_from([1, 2, 4]), causal=st.booleans())
+@given(frames=st.integers(1, 20), factor=st.sampled_from([1, 2, 4]), causal=st.booleans(), on_maps=st.booleans())
 @torch.no_grad()
-def test_injection_on_whole_clips(frames, factor, causal):
-    plain = disturbed(layers.Injection(4, (3, 3), layers.LayerNorm, factor, causal=causal))
+def test_injection_on_whole_clips(frames, factor, causal, on_maps):
+    plain = disturbed(layers.Injection(4, (3, 3) if on_maps else 3, layers.LayerNorm, factor, causal=causal))
     fine, coarse = torch.randn(2, frames, 9, 4), torch.randn(2, -(-frames // factor), -(-9 // factor), 4)
+    if not on_maps:
+        fine, coarse = fine[:, :, 0], coarse[:, :, 0]
     with Calls() as calls:
         found = swapped(plain, ANY_CPU)(fine, coarse)
     assert "addcmul" not in calls.names

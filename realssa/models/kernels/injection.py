@@ -15,16 +15,18 @@ class FusedInjection(Injection):
     """Reads the coarse maps where they lie, in place of upsampling them."""
 
     def combine(self, local: Tensor, gate: Tensor, shift: Tensor, state: State | None) -> Tensor:
-        if torch.is_grad_enabled() or local.dim() != 4 or not is_float32(local):
+        if torch.is_grad_enabled() or not is_float32(local):
             return super().combine(local, gate, shift, state)
-        _, frames, bins, _ = local.shape
+        frames = local.shape[1]
         gate, start = self.upsample.sources(gate, frames, state)
         shift, _ = self.upsample.sources(shift, frames, state)
         if self.upsample.streams and self.upsample.factor > 1:
             times = np.arange(start, start + frames) // self.upsample.factor
         else:
             times = _nearest(gate.shape[1], frames)
-        return torch.from_numpy(_inject(array(local), array(gate), array(shift), times, _nearest(gate.shape[2], bins)))
+        maps = [array(x if x.dim() == 4 else x.unsqueeze(2)) for x in (local, gate, shift)]
+        bins = _nearest(maps[1].shape[2], maps[0].shape[2])
+        return torch.from_numpy(_inject(*maps, times, bins)).view(local.shape)
 
 
 @lru_cache(maxsize=64)
