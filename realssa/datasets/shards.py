@@ -11,12 +11,12 @@ import pyarrow as pa
 import soundfile
 from numpy.typing import NDArray
 
-from realssa.datasets import flac
 from realssa.errors import RealssaError
 from realssa.storage.tars import read_span
 from realssa.units import SAMPLE_RATE, Audio
 
 FULL_SCALE = 32768
+_MOST_FLAC_CHANNELS = 8
 
 
 class ShardMember(NamedTuple):
@@ -67,16 +67,14 @@ def from_pcm(pcm: NDArray[np.int16]) -> Audio:
 
 def audio_suffix(microphones: int) -> str:
     """Of the files that `encode_audio` gives: FLAC holds only eight channels."""
-    return "flac" if microphones <= flac.MOST_CHANNELS else "wav"
+    return "flac" if microphones <= _MOST_FLAC_CHANNELS else "wav"
 
 
 def encode_audio(signal: Audio) -> bytes:
-    """Microphones × samples, or just samples, as a file of 16 bits."""
-    pcm = to_pcm(np.atleast_2d(signal))
-    if audio_suffix(len(pcm)) == "flac":
-        return flac.encode(pcm)
-    file = io.BytesIO()
-    soundfile.write(file, pcm.T, SAMPLE_RATE, format="WAV")
+    """Microphones × samples, or just samples, as a file of 16 bits. Slower FLAC settings save only 1 % of the size."""
+    pcm, file = to_pcm(np.atleast_2d(signal)), io.BytesIO()
+    suffix = audio_suffix(len(pcm))
+    soundfile.write(file, pcm.T, SAMPLE_RATE, format=suffix, compression_level=0.0 if suffix == "flac" else None)
     return file.getvalue()
 
 
