@@ -12,10 +12,12 @@ _WINDOW, _HOP = 512, 128
 
 
 def mixture(example: Example) -> Audio:
+    """Doing nothing: the first microphone's samples."""
     return first_microphone(example.mixture)
 
 
 def clean_target(example: Example) -> Audio:
+    """The reference itself."""
     return first_microphone(example.target)
 
 

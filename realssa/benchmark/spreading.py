@@ -53,7 +53,7 @@ def run_experiment(
         runs, devices = sum(number < len(benchmark.entrants) for number in numbers), _devices(benchmark)
         if scheduler and runs > 1:
             console.print(f"Sending {counted(runs, 'run')} to {scheduler}. Their logs are in {out / 'logs'}.")
-            errands = [(_errand(benchmark, number, device, jobs),) for number in numbers]
+            errands = [(_errand(benchmark, number, device, None),) for number in numbers]
             failures = list(parallel_map(_send, errands, "Running", len(errands)))
         elif runs >= len(devices) > 1:
             console.print(f"Spreading {runs} runs over {len(devices)} GPUs. Their logs are in {out / 'logs'}.")

@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import tomlkit
@@ -127,7 +128,10 @@ def test_runs_spread_over_devices_give_the_same_weights(here, monkeypatch):
 def test_runs_spread_over_dask(here, monkeypatch, tmp_path_factory):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     with dask_cluster(tmp_path_factory.mktemp("cluster")) as (address, _):
-        bench(f"--model {FILTER} --data small --seed 0 --seed 1 --scheduler {address}", QUICK)
+        run(
+            f"bench --model {FILTER} --data small --seed 0 --seed 1 --scheduler {address} --metrics si_snri --out runs",
+            QUICK,
+        )
     assert sorted(each.record.run.seed for each in results()) == [0, 1]
     assert sum("is trained" in log.read_text() for log in Path("runs/logs").iterdir()) == 2
 
@@ -157,15 +161,18 @@ def test_each_of_the_papers_experiments_runs_at_toy_size(here, monkeypatch, toy_
             settings["lip_weights"] = f"{encoder}.safetensors"
             models.save(models.create("tiny", lip_encoder=encoder), settings["lip_weights"])
         settings |= {"crop_s": 0.2, "batch_size": 1, "loaders": 0, "cache_lips": False}
-        rows.append({"model": model, "name": str(entrant), "budget": "1steps", "lip_encoder": encoder, "set": settings})
+        rows.append({"model": model, "budget": "1steps", "lip_encoder": encoder, "set": settings})
     Path("toy.toml").write_text(tomlkit.dumps({"rows": rows}))
     if not (toy_runs / "toy").exists():
         run("generate --count 3 --scene meeting --set target.length_s=[0.4,0.5] --jobs 1 --out", toy_runs / "toy")
     monkeypatch.setattr("realssa.benchmark.contenders.Contender.cost", None)
 
     bench("--experiment toy.toml --data", toy_runs / "toy", "--out", toy_runs / "runs")
-    scored = {each.record.run.name or each.record.run.model: each.items for each in results(toy_runs / "runs")}
-    assert all(scored[row.get("name", row["model"])].si_snri.notna().all() for row in rows)
+    runs = [each.record.run for each in results(toy_runs / "runs") if each.items.si_snri.notna().all()]
+    for row in rows:
+        asked = {key: value for key, value in row.get("set", {}).items() if np.isscalar(value) and key != "loaders"}
+        made = [run.settings["model"] | run.settings.get("training", {}) for run in runs if run.model == row["model"]]
+        assert any(all(each.get(key, value) == value for key, value in asked.items()) for each in made), row
 
 
 @pytest.fixture(scope="module")
