@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import realssa
 from realssa import models
 from realssa.benchmark.profiler import profile
-from realssa.benchmark.profiler.lookahead import unsettle
 from realssa.benchmark.profiler.costs import count_macs
+from realssa.benchmark.profiler.lookahead import unsettle
 from realssa.errors import RealssaError
 from realssa.models.dolphin.attention import SelfAttention
 from realssa.models.dolphin.heat import CausalDiffusion, Diffusion
