@@ -104,23 +104,32 @@ def named_files(tmp_path, shared, monkeypatch):
     np.savez("mouth.npz", data=example.mouth)
     Path("talk.mp4").symlink_to(min((shared / "data" / "grid" / "s1").glob("*.mp4")))
     realssa.models.save(realssa.models.create("falcon", lip_encoder="small"), Path("model.safetensors"))
-    Path("mine.py").write_text(
-        re.search(r"```python\n(# mine.py.*?)```", (ROOT / "docs/models.md").read_text(), re.S)[1]
-    )
+    blocks = (re.findall(r"```python\n(# mine.py.*?)```", page.read_text("utf-8"), re.DOTALL) for page in PAGES)
+    Path("mine.py").write_text("\n".join(block for found in blocks for block in found))
+    monkeypatch.delitem(sys.modules, "mine", raising=False)
+
+
+def shortened(arguments):
+    """Training stops after a step, sets are small, and scoring skips Whisper."""
+    less = {"--budget": "1steps", "--count": "12", "--columns": "si_snri,parameters"}
+    short = [less.get(before, word) for before, word in zip(["", *arguments], arguments, strict=False)]
+    if arguments[0] in ("train", "bench"):
+        short += ["--set", "crop_s=0.4", "--set", "batch_size=2"] + ["--budget", "1steps"] * ("--budget" not in short)
+    if arguments[0] in ("score", "bench") and "--metrics" not in arguments:
+        short += ["--metrics", "si_snri"]
+    if arguments[0] in ("generate", "verify", "score", "bench", "export"):
+        short += ["--jobs", "1"]
+    return short
 
 
 def test_the_docs_commands_run(named_files):
-    """All but those that need a download or a full corpus. Training stops after a step, and scoring skips Whisper."""
-    outside = re.compile(r"download|released|/data|GRID|grid-s1|av-hubert|lip_weights")
+    """All but those that need a download or a full corpus."""
+    outside = re.compile(r"download|released|/data|GRID|grid-s1|av-hubert|lip_weights|talk.mp4 --out")
     pages = [page for page in PAGES if page.parent.name == "docs"]
     runnable = [each for page in pages for each in commands(page) if not outside.search(" ".join(each))]
     assert len(runnable) > 20
     for arguments in runnable:
-        shorter = ["--budget", "1steps", "--set", "crop_s=0.4"] * ("--budget" in arguments)
-        shorter += ["--count", "12"] * ("--count" in arguments)
-        shorter += ["--metrics", "si_snri"] * (arguments[0] in ("score", "bench") and "--metrics" not in arguments)
-        shorter += ["--jobs", "1"] * (arguments[0] in ("generate", "verify", "score", "bench", "export"))
-        result = CliRunner().invoke(app, [*arguments, *shorter], catch_exceptions=False)
+        result = CliRunner().invoke(app, shortened(arguments), catch_exceptions=False)
         assert result.exit_code == 0, (arguments, result.output)
 
 

@@ -202,7 +202,9 @@ def test_several_microphones_stream(name):
     assert_is_offline(streamed(Stream(model.double()), audio, mouth), model, audio, mouth, 1e-6)
 
 
-@pytest.mark.parametrize(("name", "changes"), [("tiny", {"microphones": 2}), ("falcon", {"depth": 2})])
+@pytest.mark.parametrize(
+    ("name", "changes"), [("tiny", {"microphones": 2}), pytest.param("falcon", {"depth": 2}, marks=pytest.mark.slow)]
+)
 def test_the_onnx_step_gives_the_same_samples(name, changes, tmp_path, monkeypatch):
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime

@@ -115,7 +115,9 @@ def test_a_setting_that_is_off_changes_no_recipe_and_no_fingerprint():
     off = {"near.overlap": 1, "target.absent": 0, "near.speed_m_per_s": 0, "video.dropped": 0, "video.offset_ms": 0}
     unlikely = {"target.speed_m_per_s": 1, "target.moving": 0, "video.occlusion": 0.5, "video.probability": 0}
     for overrides in ({}, off, unlikely):  # a change of this value changes the fingerprint of every published protocol
-        assert fingerprint(map(recipe_hash, draw("cafe", 40, overrides=overrides))) == "adc5d75eac0e6d34daa94c87f36059d9"
+        assert (
+            fingerprint(map(recipe_hash, draw("cafe", 40, overrides=overrides))) == "adc5d75eac0e6d34daa94c87f36059d9"
+        )
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
+from torch.utils.module_tracker import ModuleTracker
 
 aten = torch.ops.aten
 Shape = Sequence[int]
@@ -61,6 +62,16 @@ def _in_flops(formula: Callable[..., int]) -> Callable[..., int]:
     return lambda *shapes, **named: 2 * formula(*shapes, **named)
 
 
+class _TotalsOnly(ModuleTracker):
+    """Sets no hooks on layers. Without gradients, those fail on a layer that is handed a view of a parameter."""
+
+    def __enter__(self) -> "_TotalsOnly":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+
 def count_macs(run: Callable[[], object]) -> int:
     """The multiply-accumulates of calling `run`, counted on the operators that it really runs.
 
@@ -69,6 +80,7 @@ def count_macs(run: Callable[[], object]) -> int:
     other element-wise work are not counted.
     """
     counter = FlopCounterMode(display=False, custom_mapping={op: _in_flops(each) for op, each in _FORMULAS.items()})
+    counter.mod_tracker = _TotalsOnly()
     fused_transformers = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)  # that path is one opaque operator
     try:
