@@ -82,11 +82,11 @@ def _from_scenes(request: GenerationRequest, named: dict[str, str]) -> Prepared:
             locations[responses_role(scene_name)] = scene.responses
             scenes[scene_name] = scene.model_copy(update={"responses": "measured"})  # a card holds no local path
     corpora = _open_corpora(roles, locations)
-    for role, layout in protocol.layouts.items() if protocol else ():
+    for role, layout in protocol.layouts.items() if protocol and not request.is_trial else ():
         if role in corpora and not corpora[role].layout.startswith(layout):
             raise RealssaError(
                 f"The protocol {name} needs {layout} as its {role} corpus; found {corpora[role].layout}. "
-                f"Name its folder with --{role}, or use --count in place of --protocol."
+                f"Name its folder with --{role}, or add --count for a trial with other corpora."
             )
     origin = Origin(
         scenes=scenes,

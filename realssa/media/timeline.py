@@ -127,7 +127,7 @@ def _stamps(source: MediaFile, streams: list[int]) -> dict[int, np.ndarray]:
     numbers = {index: itertools.count() for index in streams}
     with opened(source) as container:
         for packet in container.demux():
-            if packet.size and (index := packet.stream.index) in streams:
+            if packet.size and (index := packet.stream_index) in streams:
                 number, tick_s = next(numbers[index]), float(packet.time_base)
                 if packet.dts is not None:
                     start = packet.dts if packet.pts is None else packet.pts

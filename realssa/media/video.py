@@ -119,7 +119,7 @@ def _display_matrix(frame: av.VideoFrame) -> NDArray[np.int32]:
 
 def _is_blank(frame: av.VideoFrame, shrinker: VideoReformatter) -> bool:
     samples = shrinker.reformat(frame, _SAMPLED_PX, _SAMPLED_PX, "gray", interpolation="POINT", threads=1)
-    return bool(np.ptp(samples.to_ndarray()) <= _BLANK_LEVELS)
+    return int(np.ptp(np.asarray(samples.to_ndarray(), np.uint8))) <= _BLANK_LEVELS
 
 
 def _end_s(timeline: Timeline, stream: VideoStream) -> float:

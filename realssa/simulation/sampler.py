@@ -105,7 +105,7 @@ class Sampler:
         """The recipe `index` of this split."""
         cast = self.cast(index).recipe
         scene, seed = self._scenes[cast.scene], cast.seed
-        cast = cast._replace(room=scene.room and _room(seed, scene.room, self._mics))
+        cast = cast._replace(room=_room(seed, scene.room, self._mics) if scene.room else None)
         placer = _Placer(cast, scene, self._measured_room(cast) if scene.responses else [])
         talkers = [
             *placer.put("target", [cast.target], scene.near.distance_m, [0.0]),

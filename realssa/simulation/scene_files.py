@@ -33,7 +33,7 @@ def _dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
     >>> _dotted({"near": {"count": 1}, "far.count": 0})
     {'near.count': 1, 'far.count': 0}
     """
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         flat |= {f"{key}.{inner}": each for inner, each in value.items()} if isinstance(value, dict) else {key: value}
     return flat
