@@ -78,7 +78,7 @@ def every_name():
         models.create(name, lip_encoder="small")
     for name in offered("--lip-encoder"):
         models.lip_encoder(name)
-    assert offered("--model") - {"all", "mine", "dp-lipcoder"} <= set(models.names())
+    assert offered("--model") - {"all", "mixture", "dp-lipcoder"} <= set(models.names())
 
 
 real_video()
