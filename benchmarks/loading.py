@@ -15,6 +15,7 @@ import threadpoolctl
 import torch
 
 from realssa.generation import GenerationRequest, generate
+from realssa.process import tune_process
 from realssa.training import TrainingRequest, plan_training
 from realssa.training.crops import ExampleStream
 from realssa.training.loading import TrainingBatches
@@ -38,6 +39,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--crops", type=int, default=1024)
     options = parser.parse_args()
+    tune_process()  # as each of the trainer's loaders does
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch, threadpoolctl.threadpool_limits(1):
         data = options.data or Path(scratch, "data")

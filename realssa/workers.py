@@ -1,5 +1,6 @@
 """Parallel work through joblib, on this machine's cores or on a Dask cluster."""
 
+import importlib
 import os
 import signal
 import threading
@@ -49,6 +50,22 @@ def parallel_map(
 def start_map(function: Callable[..., Result], arguments: Iterable[Sequence[Any]]) -> Iterator[Result]:
     """As `parallel_map`, without a bar. The workers begin on every task now, and the caller is free meanwhile."""
     return _started(function, arguments, pre_dispatch="all")
+
+
+@contextmanager
+def workers_importing(*modules: str) -> Iterator[None]:
+    """While the block runs, the workers start and import these modules, which they would otherwise do after it."""
+    count = joblib.effective_n_jobs(None)
+    started = start_map(_import, [modules] * count) if modules and count > 1 else ()
+    try:
+        yield
+    finally:
+        list(started)
+
+
+def _import(*modules: str) -> None:
+    for module in modules:
+        importlib.import_module(module)
 
 
 def _started(function: Callable[..., Result], arguments: Iterable[Sequence[Any]], **options: Any) -> Iterator[Result]:

@@ -16,7 +16,7 @@ from realssa.generation.preparing import prepare
 from realssa.generation.request import GenerationRequest
 from realssa.storage.atomic import sole_writer
 from realssa.terminal import console
-from realssa.workers import parallel_map
+from realssa.workers import parallel_map, workers_importing
 
 _CLIPS_PER_MOUTH_SHARD = 200
 
@@ -42,7 +42,8 @@ def generate(request: GenerationRequest) -> Card | None:
         folder.note_locations(locations)
         return card
     announce(estimate(job, corpora, size), folder.path, parts)
-    plan = planner.plan(request.shard)
+    with workers_importing("realssa.generation.job", "cv2"):
+        plan = planner.plan(request.shard)
     audio, faces = _audio_shards(plan), _mouth_shards(plan)
 
     with sole_writer(folder.work / f"part-{part}-of-{parts}", folder.path):
