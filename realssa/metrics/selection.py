@@ -15,7 +15,6 @@ from realssa.metrics.wer import DEFAULT_ASR
 from realssa.plugins import resolve
 from realssa.provenance import code_digests
 from realssa.terminal import console
-from realssa.workers import workers_importing
 
 CONDITIONS = (
     *("scene", "target_speaker", "target_clip", "n_near", "n_events", "rt60_s", "sir_db", "overlap", "target_absent"),
@@ -104,21 +103,15 @@ def choose_metrics(
             raise RealssaError("--asr is for WER. Add wer to --metrics, or leave --asr out.")
         asked.add("wer")
     asr = str(Path(asr).absolute()) if asr and Path(asr).is_dir() else asr or DEFAULT_ASR
-    chosen = {}
-    for name, family in known.items():
-        columns = [each for each in family.metrics if each in wanted and _allowed(each, family, have, each in asked)]
-        if columns:
-            chosen[name] = columns
-    in_workers = [known[name] for name in chosen if known[name].kind == "network" and name != "wer"]
     versions: dict[str, str] = {}
-    with workers_importing(*(family.function.partition(":")[0] for family in in_workers)):
-        for name, columns in chosen.items():
-            try:
-                versions |= dict.fromkeys(columns, _version(name, known[name], asr))
-            except RealssaError as error:
-                if asked.intersection(columns):
-                    raise RealssaError(f"{error} To go without {name}, give --metrics a list that lacks it.") from None
-                console.print(f"Leaving out {name}. {error}")
+    for name, family in known.items():
+        chosen = [each for each in family.metrics if each in wanted and _allowed(each, family, have, each in asked)]
+        try:
+            versions |= dict.fromkeys(chosen, _version(name, family, asr)) if chosen else {}
+        except RealssaError as error:
+            if asked.intersection(chosen):
+                raise RealssaError(f"{error} To go without {name}, give --metrics a list that lacks it.") from None
+            console.print(f"Leaving out {name}. {error}")
     selection = Selection(versions, known, asr)
     if not any(family.kind == "network" for family in selection.families.values()):
         return selection
