@@ -30,11 +30,9 @@ def profile(
     import torch
 
     from realssa.benchmark.profiler import survey
-    from realssa.process import keep_freed_memory
     from realssa.report.plain import print_rows
     from realssa.storage.settings import parse_overrides
 
-    keep_freed_memory()
     if threads:
         torch.set_num_threads(threads)
     names, settings = [*(model or ()), *(more or ())], parse_overrides(overrides or ())
