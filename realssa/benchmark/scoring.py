@@ -21,7 +21,7 @@ from realssa.metrics.measuring import Findings
 from realssa.metrics.selection import CONDITIONS
 from realssa.metrics.trial import LONGEST_SAMPLES, common_gain, defect, fitted_gain
 from realssa.metrics.wer import recogniser_folder
-from realssa.storage.settings import Strict
+from realssa.storage.settings import Growing
 from realssa.terminal import progress
 from realssa.units import SAMPLE_RATE, Audio, Mouth, first_microphone
 
@@ -34,14 +34,17 @@ Separate = Callable[["Example"], Any]
 LEVEL_ITEMS = 16
 
 
-class Data(Strict):
+class Data(Growing):
     """What was scored against."""
+
+    later_fields = ("bundled",)
 
     name: str
     fingerprint: str
     split: str | None = None
     protocol: str | None = None
     demo: bool = False
+    bundled: tuple[str, ...] = ()
     redistributable: bool = False
 
 

@@ -22,7 +22,7 @@ def export(
     data: Annotated[Path, typer.Argument(metavar="DIR", help="Any data set that realssa reads.")],
     kind: Annotated[FormatChoice, typer.Option("--format", case_sensitive=False, help="Whose layout to write.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
-    split: Annotated[str | None, typer.Option(help="train, val or test. Default: all.")] = None,
+    split: Annotated[str | None, typer.Option(help="train, val, test or unseen. Default: all.")] = None,
     jobs: Jobs = None,
 ) -> None:
     """Write a data set in a format that other tools read. Run it again to resume."""

@@ -34,7 +34,8 @@ def generate(
     hours: Annotated[float | None, typer.Option(help="Size in hours.")] = None,
     count: Annotated[int | None, typer.Option(help="Size in mixtures.")] = None,
     protocol: Annotated[
-        str | None, typer.Option(metavar="NAME", help="realssa, hard, open, wild or wild_array. With a size, a trial.")
+        str | None,
+        typer.Option(metavar="NAME|FILE", help="realssa, hard, open, grid, wild or wild_array. With a size, a trial."),
     ] = None,
     manifest: Annotated[Path | None, typer.Option("--from", metavar="MANIFEST", help="Render it again.")] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The data set's folder.")] = DEFAULT_DATA,

@@ -49,7 +49,7 @@ def _verify_data(path: Path) -> None:
         if unchecked:
             typer.echo(f"Only what is stored was checked. {unchecked}")
         _refuse_for(problems, path)
-        shared = overlap_between_splits(load(path))  # a set that is split by clip shares its speakers
+        shared = overlap_between_splits(load(path))  # a set that is split by clip or list shares its speakers
         crossing = "no clip" if shared else "nothing"
         lines = [f"{path}: all {count:,} mixtures agree with the manifest, and {crossing} crosses a split.", *shared]
     else:

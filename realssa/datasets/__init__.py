@@ -11,7 +11,7 @@ __all__ = ["Dataset", "Example", "load"]
 
 
 def load(path: str | Path, split: str | None = None) -> Dataset:
-    """The examples of a data set, or of its split `train`, `val` or `test`. Audio and frames are read on access.
+    """The examples of a data set, or of its split `train`, `val`, `test` or `unseen`. Items are read on access.
 
     `path` is a generated set, RealSSA-Sim, RealSSA-Real, a 2Mix set, a ClearerVoice list or a folder of videos.
 

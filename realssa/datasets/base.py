@@ -158,7 +158,9 @@ class Dataset(Sequence[Example]):
     """One row an item. Always has `id`, `split`, `scene`, `samples` and `target_speaker`."""
 
     demo: bool = False
-    """Whether any source is from the synthetic demo corpus."""
+    """Whether the synthetic demo corpus stands in for any source."""
+    bundled: tuple[str, ...] = ()
+    """The sounds, such as `noise`, that its protocol takes from the demo corpus by design. That is not `demo`."""
     drawn_mouths: bool = False
     """Whether the lips are the demo corpus's drawings."""
     redistributable: bool = False
@@ -284,7 +286,7 @@ class Subset(Dataset):
         self.demo, self.drawn_mouths, self.redistributable = whole.demo, whole.drawn_mouths, whole.redistributable
         self.metrics, self.microphones, self.has_near = whole.metrics, whole.microphones, whole.has_near
         self.most_near, self.may_be_absent = whole.most_near, whole.may_be_absent
-        self.has_reference, self.trainable = whole.has_reference, whole.trainable
+        self.has_reference, self.trainable, self.bundled = whole.has_reference, whole.trainable, whole.bundled
         self.command, self.splits_overlap_as_published = whole.command, whole.splits_overlap_as_published
 
     @cached_property

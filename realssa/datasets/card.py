@@ -1,14 +1,18 @@
 """The card: what a data set is. It is written last, so a folder without one is not a whole data set."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from pydantic import Field
+
 from realssa.acoustics.decay import DRIEST_DRR_DB
 from realssa.errors import RealssaError
+from realssa.simulation.clip_lists import ListedSplit
 from realssa.simulation.scene import Scene
-from realssa.simulation.splits import SplitBy
-from realssa.storage.settings import Strict, validated
+from realssa.simulation.splits import UNSEEN, SplitBy
+from realssa.storage.settings import Growing, Strict, validated
 
 FORMAT_VERSION = 2
 CARD, MANIFEST, UNFINISHED = "card.json", "manifest.parquet", ".unfinished"
@@ -32,15 +36,17 @@ class CorpusRecord(Strict):
     digest: str
 
 
-class Origin(Strict):
+class Origin(Growing):
     """All that decides the recipes. The manifest carries a copy, so it can be rendered again by itself."""
+
+    later_fields = ("listed", "bundled")
 
     scenes: dict[str, Scene]
     corpora: dict[str, CorpusRecord]
     seed: int
     hours: float | None
     count: int | None
-    split_by: SplitBy
+    split_by: SplitBy | Literal["list"]
     mics: int
     protocol: str | None = None
     metrics: tuple[str, ...] = ()
@@ -48,11 +54,15 @@ class Origin(Strict):
     """The fingerprint, if the recipes are no longer those that the above give."""
     recipe_format: Literal[1, 2] = 1
     """How the recipes were drawn and are rendered. A set that is written again from a manifest keeps it."""
+    listed: dict[str, ListedSplit] = Field(default_factory=dict)
+    """The protocol's splits, if the set is split by list."""
+    bundled: tuple[str, ...] = ()
+    """The sounds that the protocol takes from the demo corpus by design, such as the noise."""
 
     @property
     def demo(self) -> bool:
-        """Whether the demo corpus plays any role."""
-        return any(corpus.demo for corpus in self.corpora.values())
+        """Whether the demo corpus stands in for any corpus."""
+        return any(corpus.demo for role, corpus in self.corpora.items() if role not in self.bundled)
 
     def notes(self) -> list[str]:
         """What a reader of results must know."""
@@ -62,11 +72,23 @@ class Origin(Strict):
             notes.append(
                 f"The synthetic demo corpus stands in for: {roles}. Scores on it say little about real speech."
             )
+        elif self.bundled:
+            notes.append(bundled_note(self.bundled))
+        if self.split_by == "list":
+            apart = f", unless it is one of the {UNSEEN} split" if UNSEEN in self.listed else ""
+            notes.append(f"Split by lists of clips: a target speaker may occur in several splits{apart}.")
         if self.split_by == "clip":
             notes.append("Split by clip: the same target speakers occur in every split.")
             if any(scene.near.source == "target" for scene in self.scenes.values()):
                 notes.append("A near talker may be the target's own speaker, in another clip.")
         return notes
+
+
+def bundled_note(roles: Sequence[str]) -> str:
+    """What to say of a set with real talkers, whose protocol takes these roles from the demo corpus."""
+    return (
+        f"The voices and faces are recordings. Synthetic sounds that come with realssa serve as {' and '.join(roles)}."
+    )
 
 
 class Job(Origin):

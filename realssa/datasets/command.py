@@ -30,7 +30,7 @@ def _drawing_options(card: Card) -> list[str] | None:
         return None
     if card.protocol in builtin_protocols():
         return ["--protocol", card.protocol]
-    if card.protocol or (words := _scene_options(card)) is None:
+    if card.protocol or card.listed or (words := _scene_options(card)) is None:
         return None
     words += ["--count", str(card.count)] if card.count else ["--hours", repr(card.hours)]
     words += ["--seed", str(card.seed)] if card.seed else []

@@ -37,7 +37,7 @@ class SimulatedSet(Dataset):
         self._home = Home(folder)
         self.card = card = self._home.card
         self.name, self.fingerprint, self.split, self.splits = folder.name, card.fingerprint, split, tuple(card.splits)
-        self.demo, self.drawn_mouths = card.demo, card.corpora["target"].demo
+        self.demo, self.bundled, self.drawn_mouths = card.demo, card.bundled, card.corpora["target"].demo
         self.redistributable = all(corpus.redistributable for corpus in card.corpora.values())
         self.protocol, self.metrics, self.microphones = card.protocol, card.metrics, card.mics
         self.most_near = max(scene.near.count[1] for scene in card.scenes.values())

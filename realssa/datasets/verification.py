@@ -22,6 +22,7 @@ from realssa.errors import RealssaError
 from realssa.simulation import faces
 from realssa.simulation.recipe import Recipe
 from realssa.simulation.renderer import measured_span
+from realssa.simulation.splits import UNSEEN, sources_split
 from realssa.units import SAMPLE_RATE, SOUND_M_PER_S, Audio, first_microphone
 from realssa.workers import parallel_map
 
@@ -84,7 +85,8 @@ def _check_shard(home: Home, rows: range, has_corpora: bool) -> _ShardFindings:
     for number, row in zip(rows, home.rows.flat(rows).to_pylist(), strict=True):
         example, recipe = StoredExample(home, number), home.rows.recipe(number)
         findings.hashes.append(manifest.recipe_hash(recipe))
-        findings.uses.update((what, recipe.split) for what in _held_apart(recipe, home.card))
+        findings.uses.update((what, sources_split(recipe.split)) for what in _held_apart(recipe, home.card))
+        findings.uses.update(_held_from_unseen(recipe) if UNSEEN in home.card.splits else ())
         findings.filmed.update((t.role, t.clip) for t in recipe.of_kind("target", "near") if t.clip.video)
         found = list(_check_recipe(recipe, row, home.card))
         if manifest.as_track(home.rows.brief(number)["target_track"]) != recipe.target:
@@ -99,14 +101,21 @@ def _check_shard(home: Home, rows: range, has_corpora: bool) -> _ShardFindings:
 
 
 def _held_apart(recipe: Recipe, card: Card) -> Iterator[tuple[str, str]]:
-    """What may be in one split only. Split by clip, the target corpus's speakers are shared by design."""
-    shared = card.corpora["target"].digest if card.split_by == "clip" else None
+    """What may be in one split only. Split by clip or list, the target corpus's speakers are shared by design."""
+    shared = card.corpora["target"].digest if card.split_by in ("clip", "list") else None
     for role, clip in recipe.clips():
         yield "file", f"with digest {clip.digest}"
         if role in VOICE_ROLES:
             yield "clip", f"{clip.key} of {clip.speaker}"
             if card.corpora[role].digest != shared:
                 yield "speaker", clip.speaker.casefold()
+
+
+def _held_from_unseen(recipe: Recipe) -> Iterator[tuple[tuple[str, str], str]]:
+    """The unseen split shares its sounds with the test split, but its target corpus's speakers with none."""
+    for role, clip in recipe.clips():
+        if role == "target":
+            yield ("target speaker", clip.speaker.casefold()), UNSEEN if recipe.split == UNSEEN else "another split"
 
 
 def _check_recipe(recipe: Recipe, row: dict[str, Any], card: Card) -> Iterator[str]:

@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from realssa.corpora import Corpus
 from realssa.datasets.card import LeftOut, Origin
 from realssa.errors import RealssaError
 from realssa.generation.plan import Faces, RecipePlan, screen
+from realssa.simulation.clip_lists import ClipLists
 from realssa.simulation.pools import Piece, with_groups
 from realssa.simulation.sampler import Sampler
-from realssa.simulation.splits import SHARES, share_out, split_counts
-from realssa.terminal import console
+from realssa.simulation.splits import SHARES, share_out, share_out_around, split_counts
+from realssa.terminal import console, counted
 from realssa.units import SAMPLE_RATE, SAMPLES_PER_FRAME
 
 _HOPELESS = 50
@@ -32,7 +34,7 @@ class Drawing:
             _report_left_out(role, reasons)
 
         self._unusable: dict[str, str] = {}
-        shares = share_out({role: with_groups(role, c.clips) for role, c in corpora.items()}, origin.split_by)
+        shares = _shares(origin, {role: with_groups(role, corpus.clips) for role, corpus in corpora.items()})
         by_clip = origin.split_by == "clip"
         self.samplers = {
             split: Sampler(origin.scenes, shares[split], split, origin.seed, origin.mics, by_clip, self._is_unusable)
@@ -87,12 +89,29 @@ class Drawing:
             raise
 
 
+def _shares(origin: Origin, clips: Mapping[str, pa.Table]) -> dict[str, dict[str, pa.Table]]:
+    if origin.split_by != "list":
+        return share_out(clips, origin.split_by)
+    lists = ClipLists(origin.listed, clips["target"]["key"].to_pylist())
+    targets = lists.share_out(clips["target"])
+    needed = max(scene.needs(name)["target"] for name, scene in origin.scenes.items())
+    for split, table in targets.items():
+        if (found := pc.count_distinct(table["group"]).as_py()) < needed:
+            raise RealssaError(
+                f"The protocol's splits.{split} has usable clips of {counted(found, 'speaker')}, and the scenes need "
+                f"{needed}. List clips of more speakers there."
+            )
+    return share_out_around(targets, clips)
+
+
 def _sizes(origin: Origin) -> Mapping[str, float]:
     """By split: mixtures, or with `hours` samples."""
     size = origin.count or (origin.hours or 0) * 3600 * SAMPLE_RATE
     if origin.split_by == "none":
         return {"test": size}
-    return split_counts(origin.count) if origin.count else {split: share * size for split, share in SHARES.items()}
+    total = sum(listed.mixtures for listed in origin.listed.values())
+    shares = {split: listed.mixtures / total for split, listed in origin.listed.items()} or SHARES
+    return split_counts(origin.count, shares) if origin.count else {split: x * size for split, x in shares.items()}
 
 
 def _report_left_out(role: str, reasons: Mapping[str, str]) -> None:

@@ -7,16 +7,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from realssa.corpora import DEMO, Corpus
+from realssa.corpora.corpus import VOICE_ROLES
 from realssa.datasets.card import CorpusRecord, Origin
 from realssa.datasets.origins import known_locations, missing_roles, open_role
 from realssa.errors import RealssaError
 from realssa.generation.drawing import Drawing
+from realssa.generation.protocol_corpora import fixed_roles, listed_part, require_layouts
 from realssa.generation.rebuilding import Rebuilding
 from realssa.generation.request import GenerationRequest
+from realssa.simulation.clip_lists import ListedSplit
 from realssa.simulation.protocols import Protocol, read_protocol
 from realssa.simulation.recipe import RECIPE_FORMAT, is_responses_role, responses_role
 from realssa.simulation.scene import Scene
 from realssa.simulation.scene_files import load_scenes
+from realssa.simulation.splits import SPLITS
 from realssa.terminal import console
 
 
@@ -77,28 +81,36 @@ def _from_scenes(request: GenerationRequest, named: dict[str, str]) -> Prepared:
 
     roles = dict.fromkeys(role for scene_name, scene in scenes.items() for role in scene.needs(scene_name))
     locations = {role: place for role, place in (named or dict.fromkeys(roles, DEMO)).items() if role in roles}
+    fixed = fixed_roles(protocol, roles) if protocol else []
+    locations |= dict.fromkeys(fixed, DEMO)
     for scene_name, scene in scenes.items():
         if scene.responses:
             locations[responses_role(scene_name)] = scene.responses
             scenes[scene_name] = scene.model_copy(update={"responses": "measured"})  # a card holds no local path
     corpora = _open_corpora(roles, locations)
-    for role, layout in protocol.layouts.items() if protocol and not request.is_trial else ():
-        if role in corpora and not corpora[role].layout.startswith(layout):
-            raise RealssaError(
-                f"The protocol {name} needs {layout} as its {role} corpus; found {corpora[role].layout}. "
-                f"Name its folder with --{role}, or add --count for a trial with other corpora."
-            )
+    listed: dict[str, ListedSplit] = {}
+    if name and protocol:
+        if not request.is_trial:
+            require_layouts(name, protocol, corpora)
+        if protocol.splits and not request.split_by:
+            if part := listed_part(name, protocol, corpora["target"], request.is_trial):
+                corpora["target"] = part
+                listed = {split: protocol.splits[split] for split in SPLITS if split in protocol.splits}
+            else:
+                console.print("The target corpus has none of the protocol's clips, so it is split by speaker.")
     origin = Origin(
         scenes=scenes,
         corpora={role: describe(corpus, locations[role]) for role, corpus in corpora.items()},
         seed=asked.seed or 0,
         hours=asked.hours,
         count=asked.count,
-        split_by=asked.split_by or "speaker",
+        split_by="list" if listed else asked.split_by or "speaker",
         mics=mics,
         protocol=None if request.is_trial else name,
         metrics=protocol.metrics if protocol else (),
         recipe_format=RECIPE_FORMAT,
+        listed=listed,
+        bundled=tuple(role for role in fixed if role not in VOICE_ROLES),
     )
     return Prepared(origin, locations, corpora, Drawing(origin, corpora), None)
 
@@ -108,7 +120,7 @@ def _with_defaults(request: GenerationRequest, protocol: Protocol) -> Generation
     return dataclasses.replace(
         request,
         protocol=None,
-        count=request.count if request.is_trial else protocol.count,
+        count=request.count if request.is_trial else protocol.mixtures,
         scenes=request.scenes or protocol.scenes,
         overrides={**protocol.settings, **request.overrides},
         seed=protocol.seed if request.seed is None else request.seed,

@@ -14,7 +14,7 @@ from realssa.errors import RealssaError
 from realssa.generation.plan import Faces, RecipePlan, screen
 from realssa.simulation.pools import Piece
 from realssa.simulation.recipe import Recipe
-from realssa.simulation.splits import SHARES
+from realssa.simulation.splits import SPLITS
 
 _NAMED = 20
 
@@ -30,9 +30,9 @@ class Rebuilding:
         self._counts, self._faces = Counter[str](), Faces(set)
         self.samples, hashes = 0, []
         for recipe in self._rows.recipes():
-            if recipe.split not in SHARES or not re.fullmatch(r"[\w-]{1,60}", recipe.id):
+            if recipe.split not in SPLITS or not re.fullmatch(r"[\w-]{1,60}", recipe.id):
                 raise RealssaError(
-                    f"{self.path}: {recipe.id!r} needs a plain id and one of the splits {', '.join(SHARES)}."
+                    f"{self.path}: {recipe.id!r} needs a plain id and one of the splits {', '.join(SPLITS)}."
                 )
             self._clips.update(recipe.clips())
             self._faces.need(recipe)
@@ -74,5 +74,5 @@ class Rebuilding:
             wanted = (recipe for row, recipe in readers[split] if row in rows)
             return list(itertools.islice(wanted, len(rows)))
 
-        counts = {split: self._counts[split] for split in SHARES if split in self._counts}
+        counts: dict[str, int] = {split: self._counts[split] for split in SPLITS if split in self._counts}
         return RecipePlan(counts, recipes, self._faces, self._header.left_out)

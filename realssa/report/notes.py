@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from realssa.benchmark.leaderboard import LIP_LOSSES, UNSEEN, Group, Leaderboard
 from realssa.benchmark.results import ablation_column
 from realssa.benchmark.rows import result_name
+from realssa.datasets.card import bundled_note
 from realssa.report.cells import FALLING, SEEN, TIE
 from realssa.terminal import counted
 
@@ -47,6 +48,8 @@ def _on_the_data(group: Group) -> Iterator[str]:
     yield f"{counted(len(group.items), 'item')}, fingerprint {group.data.fingerprint[:16]}."
     if group.data.demo:
         yield "Demo data: some or all sources are synthetic, so these figures say little about real speech."
+    elif group.data.bundled:
+        yield bundled_note(group.data.bundled)
     if "target_absent" in group.items and (absent := int(group.items["target_absent"].eq(1).sum())):
         yield f"The target is absent from {counted(absent, 'item')}. Such an item counts only in suppression."
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from realssa.datasets.card import bundled_note
 from realssa.units import MOUTH_PX, SAMPLE_RATE
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ def remarks(dataset: "Dataset") -> list[str]:
     lines = [f"Fingerprint {dataset.fingerprint}." + (f" Protocol {dataset.protocol}." if dataset.protocol else "")]
     if dataset.demo:
         lines.append("Demo data: some or all of the sources are synthetic.")
+    elif dataset.bundled:
+        lines.append(bundled_note(dataset.bundled))
     if not dataset.has_reference:
         lines.append("Real recordings, without clean targets.")
     table = dataset.table

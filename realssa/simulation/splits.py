@@ -6,7 +6,7 @@ The partition depends on the corpora alone, so any two sets from the same corpor
 import hashlib
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, get_args
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,6 +16,10 @@ from realssa.errors import RealssaError
 from realssa.terminal import counted
 
 SplitBy = Literal["speaker", "clip", "none"]
+Split = Literal["train", "val", "test", "unseen"]
+SPLITS: tuple[Split, ...] = get_args(Split)
+UNSEEN = "unseen"
+"""A second test set, of speakers that no other split has. Only a protocol's lists of clips make one."""
 SHARES = {"train": 100_826 / 119_128, "val": 9_133 / 119_128, "test": 9_169 / 119_128}
 """The paper's shares of the mixtures."""
 
@@ -27,10 +31,16 @@ _FEWEST_TEST_CLIPS, _FEWEST_TEST_SPEAKERS = 10, 3
 _RANKS = {"": 0, "train": 0, "val": 1, "test": 2}
 
 
-def split_counts(count: int) -> dict[str, int]:
-    """`count` mixtures in the paper's shares. From three on, no split is empty."""
-    held_out = {split: max(round(count * SHARES[split]), int(count >= 3)) for split in ("val", "test")}
-    return {split: n for split, n in ({"train": count - sum(held_out.values())} | held_out).items() if n}
+def split_counts(count: int, shares: Mapping[str, float] = SHARES) -> dict[str, int]:
+    """`count` mixtures in these shares, by default the paper's. A small split gets one if there is one for each."""
+    counts = {split: max(round(count * share), int(count >= len(shares))) for split, share in shares.items()}
+    counts[max(shares, key=shares.__getitem__)] += count - sum(counts.values())
+    return {split: n for split, n in counts.items() if n > 0}
+
+
+def sources_split(split: str) -> str:
+    """The split whose share of the corpora `split` draws on, for all but the targets' corpus."""
+    return "test" if split == UNSEEN else split
 
 
 def share_out(clips: Mapping[str, pa.Table], split_by: SplitBy) -> dict[str, dict[str, pa.Table]]:
@@ -42,7 +52,23 @@ def share_out(clips: Mapping[str, pa.Table], split_by: SplitBy) -> dict[str, dic
     """
     if split_by == "none":
         return {"test": dict(clips)}
+    return _completed({split: {} for split in SHARES}, clips, split_by)
+
+
+def share_out_around(targets: Mapping[str, pa.Table], clips: Mapping[str, pa.Table]) -> dict[str, dict[str, pa.Table]]:
+    """As `share_out`, where each split's `targets` are given."""
     shares: dict[str, dict[str, pa.Table]] = {split: {} for split in SHARES}
+    for split, table in targets.items():
+        share = shares[sources_split(split)]
+        share["target"] = pa.concat_tables([*share.values(), table])
+    shares = _completed(shares, {role: table for role, table in clips.items() if role != "target"}, "speaker")
+    return {split: shares[sources_split(split)] | {"target": table} for split, table in targets.items()}
+
+
+def _completed(
+    shares: dict[str, dict[str, pa.Table]], clips: Mapping[str, pa.Table], split_by: SplitBy
+) -> dict[str, dict[str, pa.Table]]:
+    """`shares`, with the roles of `clips` added."""
     sounds = sorted(set(clips) - set(VOICE_ROLES), key=lambda role: (len(clips[role]), role))
     for role in [*(role for role in VOICE_ROLES if role in clips), *sounds]:
         table = clips[role]

@@ -4,7 +4,7 @@ import copy
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import pydantic
 
@@ -20,6 +20,16 @@ class Strict(pydantic.BaseModel):
     """Frozen settings in which an unknown field is an error."""
 
     model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Growing(Strict):
+    """A stored record whose `later_fields` are written only when in use, so that earlier versions read the others."""
+
+    later_fields: ClassVar[tuple[str, ...]] = ()
+
+    @pydantic.model_serializer(mode="wrap")
+    def _without_unused(self, write: pydantic.SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {name: value for name, value in write(self).items() if value or name not in self.later_fields}
 
 
 def read_toml(path: Path) -> dict[str, Any]:

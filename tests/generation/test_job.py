@@ -141,7 +141,7 @@ def test_hours_are_met_within_one_clip_per_split(tmp_path):
         )
 
 
-@pytest.mark.parametrize("name", builtin_protocols())
+@pytest.mark.parametrize("name", [name for name in builtin_protocols() if not read_protocol(name)[1].splits])
 def test_a_trial_of_a_protocol_has_its_recipes_but_not_its_name(tmp_path, name, monkeypatch):
     any_corpora = read_protocol(name)[1].model_copy(update={"layouts": {}})
     monkeypatch.setattr("realssa.generation.preparing.read_protocol", lambda _: (name, any_corpora))

@@ -11,7 +11,7 @@ from realssa.datasets.exports.items import ExportedItem, ExportFormat, Facts, Na
 from realssa.datasets.shards import to_pcm
 from realssa.units import SAMPLE_RATE, Audio, Mouth
 
-_SPLITS = {"train": "tr", "val": "cv", "test": "tt"}
+_SPLITS = {"train": "tr", "val": "cv", "test": "tt", "unseen": "unseen"}
 _FOLDERS = {"mixture": "mix", "target": "target"}
 
 
