@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from realssa.benchmark.comparison import compare
     from realssa.benchmark.results import read_results
     from realssa.datasets import Example, load
     from realssa.errors import RealssaError
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
     from realssa.models import Stream
     from realssa.training import Crops
 
-__all__ = ["Crops", "Example", "RealssaError", "Stream", "load", "read_results", "score"]
+__all__ = ["Crops", "Example", "RealssaError", "Stream", "compare", "load", "read_results", "score"]
 __version__ = "0.2.0"
 
 _HOMES = {
@@ -22,6 +23,7 @@ _HOMES = {
     "score": "metrics",
     "Crops": "training",
     "read_results": "benchmark.results",
+    "compare": "benchmark.comparison",
 }
 
 

@@ -22,7 +22,7 @@ SECTIONS = {
         "realssa.Stream",
         "realssa.extraction.extract_voice",
     ],
-    "Scores": ["realssa.score", "realssa.read_results"],
+    "Scores": ["realssa.score", "realssa.read_results", "realssa.compare"],
     "Rooms": ["realssa.acoustics.impulse_responses"],
     "Errors": ["realssa.RealssaError"],
 }

@@ -11,7 +11,6 @@ from realssa import models
 from realssa.benchmark.planning import Entrant, TestSet
 from realssa.benchmark.profiler import profile
 from realssa.benchmark.record import Run, digest_of, public_checkpoint, without_folders
-from realssa.benchmark.results import SCORES_FILE
 from realssa.benchmark.seen import TrainingSet, training_set
 from realssa.errors import is_out_of_memory
 from realssa.provenance import current_digests
@@ -52,17 +51,21 @@ class Contender:
         """In the run's folder if it was trained here, and else in a folder for these weights and items."""
         if self.entrant.checkpoint or not self.trained:
             folder = folder_name(self.model.blueprint.name, f"{self._checksum} {test.data.fingerprint}")
-            return self.out / folder / SCORES_FILE
+            return self.out / folder / test.file_name()
         if test.folder.samefile(self.entrant.request.data):
-            return self.trained.folder / SCORES_FILE
-        return self.trained.folder / f"scores-{test.data.fingerprint[:8]}.csv"
+            return self.trained.folder / test.file_name()
+        return self.trained.folder / test.file_name(test.data.fingerprint[:8])
 
     def described(self, test: TestSet) -> Run:
         """The record's account of the model. Its command still lacks the options of scoring."""
         entrant, request, encoder = self.entrant, self.entrant.request, models.lip_encoder_of(self.model)
         asked: dict[str, Any] = {"budget": request.budget, "lip_encoder": request.lip_encoder, "init": request.init}
         asked["scenes"] = sorted(test.data.table["scene"].unique()) if test.scenes else None
-        sets = {self.training_set.folder: self.training_set.command, test.folder: test.data.command}
+        trained_on_name = self.training_set.name or (self.trained and self.trained.progress.data_name) or None
+        sources = {self.training_set.folder: self.training_set.command, test.folder: test.data.command}
+        if run := self._trained_apart:
+            data = self.training_set.folder.name if self.training_set.folder else trained_on_name or "DATA"
+            sources[run.folder.resolve()] = shlex.join(["realssa", "train", *run.options, "--data", data])
         fields = {
             "model": self.model.blueprint.name,
             "name": entrant.name,
@@ -72,12 +75,12 @@ class Contender:
             "lip_encoder": encoder and encoder.name,
             "checkpoint": public_checkpoint(entrant.checkpoint),
             "checkpoint_sha256": self._checksum,
-            "trained_on_name": self.training_set.name or (self.trained and self.trained.progress.data_name) or None,
+            "trained_on_name": trained_on_name,
             "code": self._code,
             "command": shlex.join(self._command(test)),
             "data_commands": {
                 folder.name: f"{command} --out {shlex.quote(folder.name)}"
-                for folder, command in sets.items()
+                for folder, command in sources.items()
                 if folder and command
             },
         } | self._training()
@@ -96,6 +99,11 @@ class Contender:
             console.print(f"{self.model.blueprint.name} has no cost figures, and is not ranked as causal: {error}")
             return None
 
+    @property
+    def _trained_apart(self) -> TrainedRun | None:
+        """The run that wrote the checkpoint, if that is a local one."""
+        return self.trained if self.entrant.checkpoint and not public_checkpoint(self.entrant.checkpoint) else None
+
     @cached_property
     def _checksum(self) -> str:
         return models.checksum(self.model)
@@ -111,7 +119,8 @@ class Contender:
             tested = ["--test", test.folder.name] if test.folder != request.data else []
             return ["realssa", "bench", *self.trained.options, "--data", request.data.name, *tested]
         words = ["--model", without_folders(request.model)] if request.model else []
-        words += ["--checkpoint", without_folders(entrant.checkpoint)] if entrant.checkpoint else []
+        checkpoint = run.folder.resolve().name if (run := self._trained_apart) else without_folders(entrant.checkpoint)
+        words += ["--checkpoint", checkpoint] if checkpoint else []
         words += ["--lip-encoder", request.lip_encoder] if request.lip_encoder else []
         words += [
             f"--set={key}={tomlkit.item(each).as_string()}" for key, each in without_folders(request.overrides).items()

@@ -58,7 +58,7 @@ class Draft:
 
     def __init__(self, path: Path, run: Run, test: TestSet, separate: Separate) -> None:
         self.path, self.run, self.test = path, run, test
-        self.key = digest_of(run.model, run.checkpoint_sha256, run.code, test.data.fingerprint)[:8]
+        self.key = digest_of(run.model, run.checkpoint_sha256, run.code, test.data.fingerprint, *test.distinction)[:8]
         self._journals: list[Path] = []
         self._example_signals: bytes | None = None
         self._so_far = earlier = self._reusable(separate)
@@ -203,7 +203,7 @@ def _replaces(new: Record, old: Record) -> bool:
     changed = not old.run.code or any(new.run.code[module] != old.run.code[module] for module in shared)
     same_weights = new.run.checkpoint_sha256 == old.run.checkpoint_sha256
     same_training = new.run.trained_on is not None and _training(new.run) == _training(old.run)
-    same_row = (new.run.model, new.data.fingerprint) == (old.run.model, old.data.fingerprint)
+    same_row = len({(each.run.model, each.data.fingerprint, each.data.split) for each in (new, old)}) == 1
     return changed and same_row and (same_weights or same_training)
 
 

@@ -17,6 +17,7 @@ from realssa.benchmark.rows import Row, name_rows, seeds_together
 from realssa.benchmark.scoring import Data
 from realssa.benchmark.statistics import Mean, Score, Terms, Units
 from realssa.metrics import METRICS, Metric
+from realssa.simulation import splits
 
 UNSEEN = "unseen_score"
 """The ranking metric over the items whose target clip a model was not trained on."""
@@ -109,6 +110,7 @@ def build_leaderboard(places: Iterable[Path]) -> Leaderboard:
     results = find_results(places)
     current = [result for result in results if not result.superseded]
     groups = [_group(members) for members in _comparable(current)]
+    groups.sort(key=lambda group: group.data.split == splits.UNSEEN)
     set_names = _set_names(current)
     name_rows([group.rows for group in groups], set_names)
     for group in groups:
@@ -211,7 +213,6 @@ def _set_names(results: Sequence[Result]) -> dict[str, str]:
 
 
 def _name_groups(groups: Sequence[Group], set_names: Mapping[str, str]) -> None:
-    uses = collections.Counter(group.data.fingerprint for group in groups)
-    for number, group in enumerate(groups, 1):
-        name = set_names[group.data.fingerprint]
-        group.name = name if uses[group.data.fingerprint] == 1 else f"{name} (group {number})"
+    names = [group.data.labelled(set_names[group.data.fingerprint]) for group in groups]
+    for number, (group, name) in enumerate(zip(groups, names, strict=True), 1):
+        group.name = name if names.count(name) == 1 else f"{name} (group {number})"

@@ -16,9 +16,11 @@ from realssa.benchmark.record import bare_key
 from realssa.benchmark.references import REFERENCES
 from realssa.benchmark.scoring import select_for
 from realssa.benchmark.sweep import Sweep
-from realssa.datasets import Dataset, load
+from realssa.datasets import Dataset, is_ours, load
+from realssa.datasets.card import read_card
 from realssa.errors import RealssaError
 from realssa.metrics import Selection
+from realssa.simulation.splits import UNSEEN
 from realssa.terminal import console
 from realssa.training import NothingToTrain, TrainingPlan, TrainingRequest, lipcoder, plan_training
 from realssa.training.recipe import TrainingRecipe
@@ -59,7 +61,7 @@ class Entrant:
 
 
 class TestSet(NamedTuple):
-    """The test split of the set in `folder`, and all that is measured on it."""
+    """The test or unseen split of the set in `folder`, and all that is measured on it."""
 
     folder: Path
     data: Dataset
@@ -69,6 +71,15 @@ class TestSet(NamedTuple):
     scenes: tuple[str, ...] = ()
     asr: str | None = None
     save_estimates: bool = False
+
+    def file_name(self, *distinctions: str) -> str:
+        """Of its scores. A set's splits share a fingerprint, so the unseen one is named."""
+        return "-".join(["scores", *distinctions, *self.distinction]) + ".csv"
+
+    @property
+    def distinction(self) -> tuple[str, ...]:
+        """What tells it from the test split of the same set."""
+        return (UNSEEN,) if self.data.split == UNSEEN else ()
 
 
 def entrants_of(experiment: Experiment) -> list[Entrant]:
@@ -98,9 +109,15 @@ def test_folders(experiment: Experiment, entrants: list[Entrant]) -> tuple[Path,
     return _distinct([test for entrant in entrants for test in entrant.tests] or experiment.test or experiment.data)
 
 
-def open_test_set(folder: Path, experiment: Experiment, device: torch.device) -> TestSet:
-    """Open a set, and fetch the weights of its metrics."""
-    data = load(folder, "test").of_scenes(experiment.scene)
+def tested_splits(folder: Path) -> list[str]:
+    """The splits of a set that are scored."""
+    present = read_card(folder).splits if is_ours(folder) else ()
+    return [split for split in ("test", UNSEEN) if split in present] or ["test"]
+
+
+def open_test_set(folder: Path, split: str, experiment: Experiment, device: torch.device) -> TestSet:
+    """Open a split, and fetch the weights of its metrics."""
+    data = load(folder, split).of_scenes(experiment.scene)
     selection = select_for(data, experiment.metrics, experiment.asr, str(device))
     ablations = lips.ablations(data, lips.parse_ablations(experiment.ablations))
     sweeps = [Sweep.parse(text) for text in experiment.sweep]
@@ -109,9 +126,9 @@ def open_test_set(folder: Path, experiment: Experiment, device: torch.device) ->
     )
 
 
-def check(experiment: Experiment, entrants: list[Entrant], tests: Mapping[Path, TestSet], device: str) -> None:
+def check(experiment: Experiment, entrants: list[Entrant], tests: Mapping[Path, list[TestSet]], device: str) -> None:
     """Refuse what could not be done, and any option that would have no effect."""
-    _check_scoring(experiment, list(tests.values()))
+    _check_scoring(experiment, list(itertools.chain(*tests.values())))
     trains = False
     for entrant in entrants:
         if entrant.request.seed == entrants[0].request.seed or entrant.checkpoint or len(experiment.seed) < 2:
@@ -143,14 +160,14 @@ def _check_scoring(experiment: Experiment, tests: list[TestSet]) -> None:
             sweep.check(test.data)
 
 
-def _check_entrant(entrant: Entrant, tests: Mapping[Path, TestSet], device: str) -> bool:
+def _check_entrant(entrant: Entrant, tests: Mapping[Path, list[TestSet]], device: str) -> bool:
     """Whether it has weights to train."""
     plan = entrant.planned(device)
     trains = isinstance(plan, TrainingPlan)
     if trains and plan.devices.launched:
         raise RealssaError("bench starts its own processes. Run it without torchrun or srun, or use `realssa train`.")
     microphones = plan.identity.settings.get("microphones", 1) if trains else models.microphones_of(plan)
-    for data in (tests[folder].data for folder in entrant.tests):
+    for data in (test.data for folder in entrant.tests for test in tests[folder]):
         if microphones not in (1, data.microphones):
             raise RealssaError(
                 f"{entrant} hears {microphones} microphones, and {data.name} has {data.microphones}. "

@@ -51,7 +51,7 @@ class Run(Strict):
     command: str | None = None
     """The command that makes the row again. It names sets and files, and holds no path."""
     data_commands: dict[str, str] = pydantic.Field(default_factory=dict)
-    """For each generated set that `command` names, the command that makes it."""
+    """For each generated set or training run that `command` names, the command that makes it."""
     settings: dict[str, Any] = pydantic.Field(default_factory=dict)
     profile: dict[str, Any] | None = None
 

@@ -229,7 +229,7 @@ def read_results(*places: str | Path) -> pd.DataFrame:
             continue
         run = result.record.run
         about = {"row": run.label, "model": run.model, "seed": run.seed, "trained_on": run.trained_on_name}
-        about["test_set"] = result.record.data.name
+        about["test_set"] = result.record.data.labelled()
         frames.append(pd.DataFrame(about, index=result.items.index).astype({"seed": "Int64"}).join(result.items))
     if not frames:
         raise RealssaError(f"Every result in {paths[0]} is superseded. Name a result's own CSV to read it.")

@@ -40,6 +40,11 @@ class Row:
         return [result.record.run for result in self.results]
 
     @property
+    def preparations(self) -> list[str]:
+        """The commands that make the sets and training runs which its runs' own commands name."""
+        return list(dict.fromkeys(command for run in self.runs for command in run.data_commands.values()))
+
+    @property
     def failed(self) -> int:
         """Items with no usable estimate, summed over seeds."""
         return sum(int((result.items["failure"] != "").sum()) for result in self.results)

@@ -20,7 +20,7 @@ from realssa.benchmark.passes import Pass, estimate_all, separate_all, unsaved
 from realssa.benchmark.planning import Entrant, TestSet
 from realssa.benchmark.record import Run
 from realssa.benchmark.references import REFERENCES
-from realssa.benchmark.results import SCORES_FILE, ablation_column, sweep_column
+from realssa.benchmark.results import ablation_column, sweep_column
 from realssa.benchmark.scoring import Scorer, expected_seconds, model_level
 from realssa.benchmark.seen import seen_in
 from realssa.benchmark.separating import Separator
@@ -46,6 +46,8 @@ class Benchmark:
     device: str = "auto"
     profiles: bool = True
     """Whether each model's cost and look-ahead are measured too."""
+    split: str | None = None
+    """The only split to score. By default a set's test split is, and its unseen split if it has one."""
 
     @functools.cached_property
     def entrants(self) -> list[Entrant]:
@@ -58,33 +60,39 @@ class Benchmark:
         return [*self.entrants, *planning.test_folders(self.experiment, self.entrants)]
 
     @functools.cached_property
-    def tests(self) -> Mapping[Path, TestSet]:
+    def tests(self) -> Mapping[Path, list[TestSet]]:
         """By folder."""
-        folders = planning.test_folders(self.experiment, self.entrants)
-        return {folder: planning.open_test_set(folder, self.experiment, self._scoring_device) for folder in folders}
+        return {
+            folder: [
+                planning.open_test_set(folder, split, self.experiment, self._scoring_device)
+                for split in ([self.split] if self.split else planning.tested_splits(folder))
+            ]
+            for folder in planning.test_folders(self.experiment, self.entrants)
+        }
 
     def check(self) -> None:
         """Refuse any mistake before anything is written, and say what lies ahead."""
         planning.check(self.experiment, self.entrants, self.tests, self.device)
-        rows = [folder for entrant in self.entrants for folder in entrant.tests]
-        rows += [folder for folder, test in self.tests.items() for _ in _references_for(test)]
-        seconds = {folder: expected_seconds(test.data, test.selection) for folder, test in self.tests.items()}
+        tests = [test for tests in self.tests.values() for test in tests]
+        rows = [sum(test.folder in each.tests for each in self.entrants) + len(_references_for(test)) for test in tests]
+        seconds = sum(n * expected_seconds(test.data, test.selection) for n, test in zip(rows, tests, strict=True))
         console.print(
-            f"{counted(len(rows), 'row')} on {counted(len(self.tests), 'test set')}. Their metrics take up to about "
-            f"{_roughly(sum(seconds[folder] for folder in rows))}. Training and separating are timed as they start."
+            f"{counted(sum(rows), 'row')} on {counted(len(tests), 'test set')}. Their metrics take up to about "
+            f"{_roughly(seconds)}. Training and separating are timed as they start."
         )
 
     def carry_out(self, task: Task) -> str | None:
         """Do what is still missing of a task. If its model cannot be trained, the reason is returned."""
         if isinstance(task, Path):
-            _score_references(self.tests[task], self.out)
+            for test in self.tests[task]:
+                _score_references(test, self.out)
             return None
         try:
             contender = Contender(task, self.out, self.device)
         except RealssaError as error:
             return f"{task}: {error}"
         separator = Separator(contender.model, self._scoring_device)
-        for test in (self.tests[folder] for folder in task.tests):
+        for test in (test for folder in task.tests for test in self.tests[folder]):
             with drafting(contender.result_path(test), contender.described(test), test, separator) as draft:
                 _separate_and_score(draft, separator)
                 seen_columns, seen_fields = seen_in(test, contender.training_set)
@@ -151,7 +159,7 @@ def _score_references(test: TestSet, out: Path) -> None:
     with ExitStack() as stack:
         drafts, scorers = {}, {}
         for name in _references_for(test):
-            path, estimate = out / folder_name(name, test.data.fingerprint) / SCORES_FILE, REFERENCES[name]
+            path, estimate = out / folder_name(name, test.data.fingerprint) / test.file_name(), REFERENCES[name]
             run = Run(model=name, kind="reference", code=code)
             drafts[estimate] = draft = stack.enter_context(drafting(path, run, test, estimate))
             if draft.missing_metrics:
@@ -175,4 +183,5 @@ def _references_for(test: TestSet) -> list[str]:
 
 
 def _items(test: TestSet) -> str:
-    return f"{counted(len(test.data), 'test item')} of {test.data.name}"
+    label = f" ({test.data.split_label})" if test.data.split_label else ""
+    return f"{counted(len(test.data), 'test item')} of {test.data.name}{label}"

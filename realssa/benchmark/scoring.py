@@ -37,15 +37,20 @@ LEVEL_ITEMS = 16
 class Data(Growing):
     """What was scored against."""
 
-    later_fields = ("bundled",)
+    later_fields = ("split_label", "bundled")
 
     name: str
     fingerprint: str
     split: str | None = None
+    split_label: str = ""
     protocol: str | None = None
     demo: bool = False
     bundled: tuple[str, ...] = ()
     redistributable: bool = False
+
+    def labelled(self, name: str | None = None) -> str:
+        """The set's name, or another `name` for it, and which of its two test sets this is."""
+        return ", ".join(filter(None, [name or self.name, self.split_label]))
 
 
 @dataclass(frozen=True)

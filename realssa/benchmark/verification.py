@@ -46,11 +46,24 @@ def verify_result(
     """Separate and score the result's test items again. `data` is the test set, or a manifest to render it from.
 
     By default the set and the checkpoint are looked for beside the result, and the set also in the working folder.
-    A user's `model`, `metrics` and `asr` run only if they are named here.
+    A user's `model`, `metrics` and `asr` run only if they are named here. Of a folder, both the test and the unseen
+    split's results are checked.
     """
+    found = []
+    with tempfile.TemporaryDirectory(prefix="realssa-verify-") as folder:
+        for number, result in enumerate(_results_on_one_set(path)):
+            options = _options(result, checkpoint, model, metrics, asr)
+            options["data"] = _test_set(result, data, Path(folder))
+            found.append(_compared(result, _scored_again(result, options, Path(folder, f"results-{number}"), device)))
+    return Agreement(all(each.agrees for each in found), [line for each in found for line in each.lines])
+
+
+def _options(
+    result: Result, checkpoint: str | None, model: str | None, metrics: str | None, asr: str | None
+) -> dict[str, Any]:
+    """Those of an experiment that scores the result again, without its data."""
     from realssa.benchmark.sweep import sweeps_of
 
-    result = _the_result(path)
     record = result.record
     if record.run.kind == "files":
         raise RealssaError(f"{result.path} holds scores of files. Score them again with `realssa score` to compare.")
@@ -67,16 +80,16 @@ def verify_result(
             "ablations": kinds or "none",
             "sweep": list(map(str, sweeps_of(record))),
         }
-    with tempfile.TemporaryDirectory(prefix="realssa-verify-") as scratch:
-        again = _scored_again(result, options | {"data": _test_set(result, data, Path(scratch))}, Path(scratch), device)
-    return _compared(result, again)
+    return options
 
 
-def _the_result(path: Path) -> Result:
+def _results_on_one_set(path: Path) -> list[Result]:
     records = sorted(path.glob(f"*{RECORD_SUFFIX}")) if path.is_dir() else [path]
-    if len(records) != 1:
+    results = find_results(records)
+    sets, splits = ({getattr(result.record.data, field) for result in results} for field in ("name", "split"))
+    if len(sets) != 1 or len(splits) != len(results):
         raise RealssaError(f"{path} holds {len(records)} results. Name the CSV file of one.")
-    return find_results(records)[0]
+    return results
 
 
 def _weights(result: Result, checkpoint: str | None, model: str | None) -> dict[str, Any]:
@@ -112,12 +125,13 @@ def _test_set(result: Result, data: Path | None, scratch: Path) -> Path:
     return scratch / name
 
 
-def _scored_again(result: Result, options: dict[str, Any], scratch: Path, device: str) -> Result:
+def _scored_again(result: Result, options: dict[str, Any], out: Path, device: str) -> Result:
     from realssa.benchmark.experiment import Experiment
     from realssa.benchmark.runner import Benchmark
 
-    benchmark = Benchmark(Experiment().with_options(options), scratch / "results", device, profiles=False)
-    (test,) = benchmark.tests.values()
+    experiment, split = Experiment().with_options(options), result.record.data.split or "test"
+    benchmark = Benchmark(experiment, out, device, profiles=False, split=split)
+    ((test,),) = benchmark.tests.values()
     if test.data.fingerprint != result.record.data.fingerprint or list(test.data.table["id"]) != list(
         result.items["id"]
     ):

@@ -76,7 +76,7 @@ def bench(
     scheduler: Scheduler = None,
     out: Annotated[Path, _option("DIR", "Runs, results and the leaderboard.")] = DEFAULT_RUNS,
 ) -> None:
-    """Train models, score them on the test split, and publish the leaderboard. Run it again to resume."""
+    """Train models, score them on the test and unseen splits, and publish the leaderboard. Run it again to resume."""
     from realssa.benchmark.drafts import results_at_rest
     from realssa.benchmark.experiment import Experiment, parse_grid, read_experiment
     from realssa.benchmark.results import result_paths

@@ -157,6 +157,8 @@ class Dataset(Sequence[Example]):
     table: pd.DataFrame
     """One row an item. Always has `id`, `split`, `scene`, `samples` and `target_speaker`."""
 
+    split_label: str = ""
+    """`seen speakers` or `unseen speakers`, for the two test splits of a set that has both kinds."""
     demo: bool = False
     """Whether the synthetic demo corpus stands in for any source."""
     bundled: tuple[str, ...] = ()
@@ -283,6 +285,7 @@ class Subset(Dataset):
     def __init__(self, whole: Dataset, rows: list[int], label: str) -> None:
         self.whole, self.rows, self._label = whole, rows, label
         self.name, self.split, self.splits = f"{whole.name} ({label})", whole.split, whole.splits
+        self.split_label = whole.split_label
         self.demo, self.drawn_mouths, self.redistributable = whole.demo, whole.drawn_mouths, whole.redistributable
         self.metrics, self.microphones, self.has_near = whole.metrics, whole.microphones, whole.has_near
         self.most_near, self.may_be_absent = whole.most_near, whole.may_be_absent

@@ -23,6 +23,7 @@ from realssa.simulation import variations
 from realssa.simulation.pools import Piece, with_groups
 from realssa.simulation.recipe import Recipe, is_responses_role
 from realssa.simulation.sampler import Sampler
+from realssa.simulation.splits import UNSEEN
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,6 +58,18 @@ class SimulatedSet(Dataset):
     def command(self) -> str:  # type: ignore[override]
         """The `realssa generate` command that makes the set, without paths."""
         return command_of(self.card)
+
+    @cached_property
+    def split_label(self) -> str:  # type: ignore[override]
+        """The test split is of seen speakers if all its targets' speakers are targets in the train split too."""
+        if self.split == UNSEEN:
+            return "unseen speakers"
+        if self.split != "test" or not {"train", UNSEEN} <= set(self.splits):
+            return ""
+        tested, trained = (
+            self._home.rows.flat(self.card.rows_of(each))["target_speaker"] for each in ("test", "train")
+        )
+        return "seen speakers" if set(tested.to_pylist()) <= set(trained.to_pylist()) else ""
 
     @cached_property
     def table(self) -> "pd.DataFrame":

@@ -103,7 +103,7 @@ def _cost_charts(group: Group) -> list[tuple[CostChart, CostChart]]:
 def _commands(row: Row) -> str:
     """The commands that make a row's data and each of its runs, one a line."""
     runs = [run.command for run in row.runs if run.command]
-    return "\n".join([*row.run.data_commands.values(), *runs])
+    return "\n".join([*row.preparations, *runs])
 
 
 def _examples(row: Row, group: Group, restricted_media: bool) -> list[dict[str, Any]]:

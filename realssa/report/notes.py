@@ -7,6 +7,7 @@ from realssa.benchmark.results import ablation_column
 from realssa.benchmark.rows import result_name
 from realssa.datasets.card import bundled_note
 from realssa.report.cells import FALLING, SEEN, TIE
+from realssa.simulation import splits
 from realssa.terminal import counted
 
 OWN_OVERLAP = "This set's own training and test splits share clips."
@@ -46,6 +47,10 @@ def has_own_overlap(group: Group) -> bool:
 
 def _on_the_data(group: Group) -> Iterator[str]:
     yield f"{counted(len(group.items), 'item')}, fingerprint {group.data.fingerprint[:16]}."
+    if group.data.split == splits.UNSEEN:
+        yield "Unseen speakers: the set's unseen split, whose speakers are in none of its other splits."
+    elif group.data.split_label:
+        yield "Seen speakers: the set's test split, which has other clips of the speakers of its train split."
     if group.data.demo:
         yield "Demo data: some or all sources are synthetic, so these figures say little about real speech."
     elif group.data.bundled:

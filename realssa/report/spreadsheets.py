@@ -84,7 +84,7 @@ def line(group: Group, row: Row) -> dict[str, Any]:
         "hardware": _each((each.hardware for each in runs), "; "),
         "speedups": _each(speedup for each in runs for speedup in each.speedups),
         "changed_code": _each(row.changed_code),
-        "data_commands": _each(run.data_commands.values(), " && "),
+        "data_commands": _each(row.preparations, " && "),
         "command": _each((each.command for each in runs), " && "),
         "options": json.dumps(run.options | run.grid),
         "settings": json.dumps(run.settings),
@@ -126,7 +126,7 @@ def runs(board: Leaderboard) -> pd.DataFrame:
         for result in row.results
     ]
     for result in board.superseded:
-        about = {"model": result.record.run.label, "group": None, "data": result.record.data.name}
+        about = {"model": result.record.run.label, "group": None, "data": result.record.data.labelled()}
         lines.append(about | run_line(result))
     return _frame(lines)
 

@@ -61,7 +61,7 @@ def chosen_columns(groups: Sequence[Group], typed: str | Iterable[str] | None) -
 def title(group: Group) -> str:
     """The heading of a group's tables."""
     name = spreadsheets.data_label(group)
-    return f"{name}, {group.data.split} split" if group.data.split else name
+    return f"{name}, {group.data.split} split" if group.data.split and not group.data.split_label else name
 
 
 def ranking(columns: Columns, chosen: Sequence[str] | None = None, every_score: bool = False) -> Table:
