@@ -49,6 +49,7 @@ class AVTDANet(Masker):
         self.block = Recomputed(audio_pass(settings, attention))
         self.again = re_entry(width) if settings.passes > 1 else nn.Identity()
         self.head = mask_head(width, filters)
+        self.start_quiet()
 
     def mask(self, encoding: Tensor, lips: Tensor, state: State | None) -> Tensor:
         first = self.fuse(self.audio(encoding, state), self.video(lips))

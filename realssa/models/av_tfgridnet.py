@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from realssa.models.base import Extractor
-from realssa.models.baseline import CONTEXT_FRAMES, BaselineSettings
+from realssa.models.baseline import CONTEXT_FRAMES, BaselineSettings, quieten
 from realssa.models.layers import (
     LSTM,
     STFT,
@@ -77,6 +77,7 @@ class AVTFGridNet(Extractor):
         self.output = ConvTranspose(width, 2, (3, 3), causal=causal)
         for fuse in self.fusions:  # six random ones in a row, with no residual, would leave 1e-5 of the sound
             cast(Concatenation, fuse).start_as_pass_through()
+        quieten(self.output)
 
     def separate(self, mixture: Tensor, lips: Tensor, state: State | None = None) -> Tensor:
         x = self.input(self.stft.analyse(mixture, state), state)

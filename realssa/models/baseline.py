@@ -58,16 +58,26 @@ class Masker(Extractor):
         masked = encoding * self.mask(encoding, lips, state)
         return Outputs(self.filterbank.synthesise(masked, mixture.shape[1], state), masked)
 
-    @torch.no_grad()
     def start_quiet(self) -> None:
-        """Under the SNR loss, a network that starts too loud learns silence first, and its ReLU mask never reopens."""
-        self.filterbank.decoder.weight.mul_(0.03)
+        """`quieten` the filterbank's decoder."""
+        quieten(self.filterbank.decoder)
 
     def start_xavier_normal(self) -> None:
         """Draw every weight matrix outside the lip encoder again."""
         for name, weight in self.named_parameters():
             if weight.dim() > 1 and not name.startswith("lip_encoder."):
                 nn.init.xavier_normal_(weight)
+
+
+@torch.no_grad()
+def quieten(decoder: nn.Module) -> None:
+    """Turn a new network's last linear layer down by 30 dB.
+
+    Under the SNR loss, a network that starts loud and unlike the mixture learns silence first, and a ReLU mask that
+    closes on the way may never reopen.
+    """
+    for parameter in decoder.parameters():
+        parameter.mul_(0.03)
 
 
 def padded_filterbank(filters: int, length: int, hop: int, padding: int) -> LearnedFilterbank:

@@ -5,7 +5,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from realssa.models.base import Extractor, Outputs
-from realssa.models.baseline import CONTEXT_FRAMES, BaselineSettings, adapter, mask_head, projection, re_entry
+from realssa.models.baseline import CONTEXT_FRAMES, BaselineSettings, adapter, mask_head, projection, quieten, re_entry
 from realssa.models.layers import (
     DROPOUT,
     HEADS,
@@ -117,6 +117,7 @@ class RTFSNet(Extractor):
         self.decoder = ConvTranspose(width, 2, (3, 3), bias=False, causal=causal)
         for layer in (self.encoder, self.decoder):
             nn.init.xavier_uniform_(layer.weight)
+        quieten(self.decoder)
 
     def kernel(self) -> int:
         """The side of the audio pyramid's filters."""

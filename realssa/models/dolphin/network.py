@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from realssa.errors import RealssaError
 from realssa.models.base import Extractor, Outputs
+from realssa.models.baseline import quieten
 from realssa.models.dolphin.blocks import HOP
 from realssa.models.dolphin.heat import clip_norm
 from realssa.models.dolphin.release import translated
@@ -62,6 +63,8 @@ class Dolphin(Extractor):
         self.separator = DolphinSeparator(settings)
         self.head = _head(settings)
         self.auxiliary = nn.ModuleList(AuxiliaryHead(settings, level) for level in settings.auxiliary_levels)
+        if settings.mask:
+            quieten(self.filterbank.decoder)
 
     def outputs(self, mixture: Tensor, lips: Tensor, state: State | None = None) -> Outputs:
         samples = mixture.shape[1]
