@@ -47,12 +47,11 @@ class MouthCut:
     teacher: SoundTeacher | StoredTeacher
 
     def __call__(self, example: Example, frames: int, rng: np.random.Generator | None) -> dict[str, Any]:
-        length = frames if rng else self.recipe.crop_frames
-        start = window(len(example.mouth), length, rng)
-        mouth = cut_frames(example.mouth, start, length)
+        start = window(len(example.mouth), frames, rng)
+        mouth = cut_frames(example.mouth, start, frames)
         return {
             "mouth": augment(mouth, rng) if rng and self.recipe.augment else mouth,
-            "teacher": cut_frames(self.teacher.features(example), start, length),
+            "teacher": cut_frames(self.teacher.features(example), start, frames),
         }
 
 
@@ -90,6 +89,10 @@ class LipPretraining(Objective):
         terms["reconstruction"] = functional.mse_loss(self.decoder(features).float(), frames)
         terms["distillation"] = functional.mse_loss(self.student(semantic).float(), batch["teacher"])
         return {"loss": torch.stack([self.weights[name] * term for name, term in terms.items()]).sum()} | terms | usage
+
+    def validate(self, batch: Batch) -> dict[str, Tensor]:
+        """Adds `constant`, the error for distillation to beat: that of each clip's own mean. No constant has less."""
+        return self.losses(batch) | {"constant": batch["teacher"].var(1, correction=0).mean(1)}
 
     def save(self, path: Path, seen: str) -> None:
         """The encoder with its decoder and student, as a checkpoint that `lip_weights` takes."""

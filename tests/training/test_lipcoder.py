@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch import nn
 
 import realssa
 from realssa.errors import RealssaError
@@ -11,6 +12,8 @@ from realssa.models import lip_encoder
 from realssa.models.lips.tokeniser.attention import TaylorAttention
 from realssa.models.lips.tokeniser.quantiser import CODES, Quantiser
 from realssa.training import TrainingRequest, plan_training, train
+from realssa.training.lipcoder import RECIPE, LipPretraining, PretrainingSettings
+from realssa.training.recipe import TrainingRecipe
 from realssa.training.teacher import SoundTeacher, StoredTeacher
 from tests.models.golden import error
 
@@ -42,6 +45,47 @@ def test_the_codebook_follows_drifting_frames_and_stays_in_use():
     assert len(result.tokens.unique()) > 0.9 * CODES
     assert result.commitment < 0.1
     assert torch.equal(codebook, quantiser.codebook)
+
+
+class EverySecondRow(nn.Module):
+    """As wide as a path of the encoder, and free."""
+
+    def forward(self, frames, state=None):
+        return frames[:, :, ::2].flatten(2)
+
+
+class EachRowTwice(nn.Module):
+    def forward(self, features):
+        return features.unflatten(2, (44, 88)).repeat_interleave(2, 2)
+
+
+def opening_mouths(clips, frames):
+    """New faces with a dark gap, and a teacher whose every band follows the gap's height."""
+    height = torch.rand(clips, frames, 1)
+    faces = nn.functional.interpolate(torch.randint(100, 160, (clips, 1, 12, 12), dtype=torch.uint8), 96)
+    is_gap = (torch.arange(96) - 48).abs() < 16 * height
+    teacher = (height - 0.5) * 12**0.5 * torch.linspace(-1.7, 1.7, SoundTeacher.width)
+    return {"mouth": torch.where(is_gap[..., None], 30, faces), "teacher": teacher}
+
+
+def test_distillation_soon_beats_a_constant_on_new_faces():
+    """The gradient passes the real student and quantiser, at the default weights and rate."""
+    torch.manual_seed(0)
+    recipe = TrainingRecipe(**RECIPE)
+    objective = LipPretraining(PretrainingSettings(), recipe).train()
+    objective.lip_encoder.semantic = objective.lip_encoder.reconstruction = EverySecondRow()
+    objective.decoder = EachRowTwice()
+    optimizer = torch.optim.Adam(objective.parameters(), recipe.learning_rate)
+    for _ in range(16):
+        optimizer.zero_grad()
+        objective.losses(opening_mouths(8, 12))["loss"].backward()
+        optimizer.step()
+
+    unseen = opening_mouths(8, 50)
+    validated, teacher = objective.eval().validate(unseen), unseen["teacher"].numpy()
+    constant = np.square(teacher - teacher.mean(1, keepdims=True)).mean((1, 2))
+    assert validated["constant"].numpy() == pytest.approx(constant, rel=1e-4)
+    assert validated["distillation"] < 0.5 * constant.mean()
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +142,8 @@ def test_pretraining_learns_and_its_checkpoint_serves_another_model(demo_set, tm
     run = train(planned, tmp_path / "run")
 
     assert planned.objective.eval().validate(batch)["reconstruction"] < 0.7 * before["reconstruction"]
-    assert pd.read_csv(run.folder / "log.csv")["distillation"].iloc[-1] > 0
+    logged = pd.read_csv(run.folder / "log.csv").iloc[-1]
+    assert logged["val_distillation"] > logged["val_constant"] == 0  # this teacher never changes
     overrides = {"lip_weights": str(run.checkpoint)}
     encoder = plan_training(
         TrainingRequest("tiny", demo_set, "1steps", "dp-lipcoder", overrides)
