@@ -26,6 +26,7 @@ ON_A_CPU = [
     ("falcon", {"lip_encoder": "small"}, "streaming", ["RingAttend", "ChunkLSTM", "ChunkDepthwise"]),
     ("dolphin-causal", {"lip_encoder": "small"}, "streaming", ["shorten_calls"]),
     ("falcon", {}, "training", ["TrainingDepthwise"]),
+    ("tiny", {}, "training", ["FastSTFT"]),
     ("iianet", {"passes": 2}, "inference", ["FusedInjection"]),
     ("av-convtasnet", {"stages": 1}, "training", ["ConvolvedLinear", "MaskedPReLU", "TrainingDepthwise"]),
     ("av-mossformer2", {"layers": 1}, "inference", ["ConvolvedProduct"]),

@@ -75,7 +75,7 @@ class Tiny(Extractor):
 
 def _compressed(spectrum: Tensor) -> Tensor:
     """Log power, centred and scaled for speech at about −23 LUFS."""
-    return (spectrum.square().sum(-1) + 1e-4).log() / 4 + 1
+    return (spectrum[..., 0].square() + spectrum[..., 1].square() + 1e-4).log() / 4 + 1
 
 
 MODEL = Tiny

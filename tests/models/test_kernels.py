@@ -79,6 +79,17 @@ def test_values_and_gradients_are_the_plain_layers(name):
         assert error(found, expected) < 1e-4
 
 
+@given(samples=st.integers(400, 3000), length=st.sampled_from([256, 640]), causal=st.booleans())
+def test_the_fast_stft_has_the_plain_ones_values_and_gradients(samples, length, causal):
+    plain, audio, results = layers.STFT(length, causal=causal), torch.randn(2, samples, requires_grad=True), []
+    for stft in (swapped(plain, ANY_CPU), plain):
+        spectrum = stft.analyse(audio)
+        back = stft.synthesise(spectrum.square() + 1, samples)
+        results.append([spectrum, back, *torch.autograd.grad(back.square().sum(), audio)])
+    assert operations_behind(results[0][1].grad_fn) != operations_behind(results[1][1].grad_fn)
+    assert all(error(found, expected) < 1e-4 for found, expected in zip(*results, strict=True))
+
+
 def operations_behind(node):
     found, waiting = {}, [node]
     while waiting:

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from realssa.models import layers
-from realssa.models.kernels import chunks, depthwise, injection, lstm, norms, onednn, sru
+from realssa.models.kernels import chunks, depthwise, fourier, injection, lstm, norms, onednn, sru
 from realssa.models.layers.attention import MatrixProduct
 from realssa.models.layers.recurrent import FullPrecisionLSTM
 from realssa.models.layers.sru import Scan
@@ -26,6 +26,7 @@ ANY_CPU: Kernels = {
     layers.CumulativeNorm: norms.ScannedNorm,
     layers.Depthwise: depthwise.TrainingDepthwise,
     layers.Injection: injection.FusedInjection,
+    layers.STFT: fourier.FastSTFT,
     nn.PReLU: onednn.MaskedPReLU,
     Scan: sru.FusedScan,
 }

@@ -94,12 +94,20 @@ class STFT(Filterbank):
         else:
             raise RealssaError(f"The mixture has {audio.shape[1]} samples; this model needs over {self.padding}.")
         with full_precision(audio):
-            return (frames.to(self.analysis.dtype) @ self.analysis).reshape(audio.shape[0], -1, self.bins, 2)
+            return self.transform(frames.to(self.analysis.dtype))
 
     def synthesise(self, spectrum: Tensor, samples: int, state: State | None = None) -> Tensor:
         """batch × frames × bins × (real, imaginary) → batch × samples."""
         with full_precision(spectrum):
-            return self.join(spectrum.flatten(2).to(self.synthesis.dtype) @ self.synthesis, samples, state)
+            return self.join(self.invert(spectrum.to(self.synthesis.dtype)), samples, state)
+
+    def transform(self, frames: Tensor) -> Tensor:
+        """The spectra of batch × frames × length, under the window."""
+        return (frames @ self.analysis).reshape(frames.shape[0], -1, self.bins, 2)
+
+    def invert(self, spectrum: Tensor) -> Tensor:
+        """batch × frames × length, weighted so that they add up to the signal."""
+        return spectrum.flatten(2) @ self.synthesis
 
 
 def with_magnitude(spectrum: Tensor) -> Tensor:

@@ -25,7 +25,7 @@ def normalised(mouth: Tensor) -> Tensor:
             f"it is {mouth.dtype}, {tuple(mouth.shape)}."
         )
     centre = slice((size[0] - CROP_PX) // 2, (size[0] + CROP_PX) // 2)
-    return (mouth[:, :, centre, centre].float() / 255 - 0.421) / 0.165
+    return mouth[:, :, centre, centre].float().div_(255).sub_(0.421).div_(0.165)
 
 
 class LipEncoder(Stateful):
