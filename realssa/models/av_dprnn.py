@@ -51,6 +51,7 @@ class AVDPRNN(Masker):
         self.dual_path = DualPath(settings.chunk_hop, Chain(*steps))
         self.head = mask_head(width, filters, bias=False)
         self.start_xavier_normal()
+        self.start_quiet()
 
     def mask(self, encoding: Tensor, lips: Tensor, state: State | None) -> Tensor:
         return self.head(self.dual_path(self.fuse(self.audio(encoding, state), lips, state), state))
