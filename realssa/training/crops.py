@@ -67,10 +67,11 @@ class ExampleStream:
     """Endless examples, each with a generator. Entry `i` depends only on the seed and `i`, not on who asks or when.
 
     Stored mixtures are visited in shuffled passes. With `fresh`, each is a new mixture of the set's sources.
+    With `weights`, a pass visits each stored mixture in proportion to its weight.
     """
 
-    def __init__(self, data: Dataset, seed: int, fresh: bool) -> None:
-        self.data, self.seed, self.fresh = data, seed, fresh
+    def __init__(self, data: Dataset, seed: int, fresh: bool, weights: np.ndarray | None = None) -> None:
+        self.data, self.seed, self.fresh, self._weights = data, seed, fresh, weights
         self._block = -1
         self._examples: Sequence[Example] = data
         self._order = np.arange(_FRESH_BLOCK if fresh else len(data))
@@ -82,6 +83,9 @@ class ExampleStream:
             if self.fresh:
                 self._examples = self.data.fresh(int(rng.integers(2**62)), _FRESH_BLOCK)
             self._block, self._order = block, rng.permutation(len(self._order))
+            if self._weights is not None:
+                ends = np.cumsum(self._weights) / self._weights.mean()
+                self._order = np.searchsorted(ends[:-1], self._order + rng.random(), "right")
         return self._examples[int(self._order[place])], np.random.default_rng([self.seed, 1, index])
 
 

@@ -25,7 +25,10 @@ from realssa.units import SAMPLES_PER_FRAME
 
 NAME = "dp-lipcoder"
 RECIPE = {"optimizer": "adam", "max_epochs": 500}
-NOT_USED = ("loss", "contrastive", "temperature_epochs", "gain_db", "video", "transform", "lip_weights", "cache_lips")
+NOT_USED = (
+    *("loss", "contrastive", "temperature_epochs"),
+    *("vary_speakers", "gain_db", "video", "transform", "lip_weights", "cache_lips"),
+)
 """The settings of a recipe that are about separating."""
 
 

@@ -5,6 +5,7 @@ import math
 import warnings
 from collections import defaultdict
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,16 +27,18 @@ from realssa.training.objective import Batch
 from realssa.training.optimising import Optimisation
 from realssa.training.planning import TrainingPlan
 from realssa.training.runs import RUN_FILE, Identity
+from realssa.training.separation import SeparationCut
 from realssa.training.speedups import Tuning
 from realssa.training.state import LogLine, read_state, write_state
 from realssa.training.step import Values
 from realssa.training.team import Team, seed_everything
+from realssa.training.varying import clip_weights
 
 SAVE_EVERY_S = 30.0
 _LOG_EVERY_STEPS = 50
 _GPUS_AGREE_EVERY_STEPS = 10
 _MOST_SKIPS_IN_A_ROW = 25
-_SHOWN = ("loss", "si_snri", "val_loss", "val_si_snri")
+_SHOWN = ("loss", "si_snri", "val_loss", "val_si_snri", "val_distillation", "val_constant")
 
 
 def fit(team: Team, plan: TrainingPlan, folder: Path) -> None:
@@ -74,7 +77,11 @@ class TrainingLoop:
         team.follow_leader(self.objective.state_dict().values())
 
         loaders, cut = loader_count(self.recipe, plan.devices), self.objective.cut
-        stream = ExampleStream(plan.train, self.identity.seed, self.recipe.mixing == "fresh")
+        varies, fresh = bool(self.identity.recipe.get("vary_speakers")), self.recipe.mixing == "fresh"
+        if isinstance(cut, SeparationCut):  # a run goes on as it began, even if that was before this setting
+            cut = replace(cut, recipe=cut.recipe.model_copy(update={"vary_speakers": varies}))
+        weights = clip_weights(plan.train) if varies and not fresh else None
+        stream = ExampleStream(plan.train, self.identity.seed, fresh, weights)
         batches = TrainingBatches(stream, cut, self.recipe.crop_frames, self.batch_size, team.rank, team.size)
         steps = range(self.progress.steps, max(self._last_step(plan.budget), self.progress.steps + 1))
         loaded = held.enter_context(closing(batches.of_steps(steps, loaders, team.device)))

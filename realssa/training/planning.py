@@ -124,6 +124,7 @@ def plan_training(request: TrainingRequest) -> TrainingPlan:
         seed_everything(request.seed, torch.device("cpu"))
         if described:
             model, start = _model(described, settings, request.init, recipe, train, notes)
+            recipe = _with_variation(model, recipe, changed)
             objective: Objective = Separation(model, recipe, hooks, _most_near(train) if recipe.contrastive else 0)
         else:
             objective = model = _lip_pretraining(settings, recipe, notes)
@@ -255,10 +256,25 @@ def _fitted_to(data: Dataset, recipe: TrainingRecipe, changed: frozenset[str], n
         update["loss"] = "snr_with_silence"
     fresh = data.fresh(0, _FRESH_SAMPLE) if recipe.mixing == "fresh" else ()
     if recipe.cache_lips and (recipe.transform or recipe.video or any(map(has_passing_lips, fresh))):
-        if "cache_lips" in changed:
-            raise RealssaError("Lips that may change with each crop cannot be cached. Leave out cache_lips.")
-        update["cache_lips"] = False
+        recipe = _without_cache(recipe, changed)
     return recipe.model_copy(update=update)
+
+
+def _with_variation(model: Any, recipe: TrainingRecipe, changed: frozenset[str]) -> TrainingRecipe:
+    """Speakers are varied by default for a model that must learn to read lips itself."""
+    encoder = models.lip_encoder_of(model)
+    is_frozen = encoder is not None and encoder.frozen
+    if recipe.vary_speakers is None:
+        return recipe.model_copy(update={"vary_speakers": recipe.augment and not is_frozen})
+    if recipe.vary_speakers and is_frozen:
+        return _without_cache(recipe, changed)
+    return recipe
+
+
+def _without_cache(recipe: TrainingRecipe, changed: frozenset[str]) -> TrainingRecipe:
+    if recipe.cache_lips and "cache_lips" in changed:
+        raise RealssaError("Lips that may change with each crop cannot be cached. Leave out cache_lips.")
+    return recipe.model_copy(update={"cache_lips": False})
 
 
 def _most_near(data: Dataset) -> int:

@@ -57,6 +57,8 @@ class TrainingRecipe(Strict):
 
     mixing: Literal["stored", "fresh"] = "stored"
     augment: bool = True
+    vary_speakers: bool | None = None
+    """Left open, it follows `augment`, unless the lip encoder is frozen."""
     gain_db: float = Field(0.0, ge=0, le=40)
     video: VideoSettings | None = None
     transform: str | None = None

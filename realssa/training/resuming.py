@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from realssa.errors import RealssaError
 from realssa.models import MODEL_FILE
@@ -81,12 +82,15 @@ def _relatives(plan: TrainingPlan, parent: Path) -> Iterator[TrainedRun]:
 
 
 def _as_begun(plan: TrainingPlan, there: Identity) -> Identity:
-    """The plan's identity, but that a run begun in format 1 keeps what were then the defaults, and its batch."""
-    if there.format_1 is None:
-        return plan.identity
-    kept = {key: there.recipe[key] for key in ("precision", "speedup") if getattr(plan.recipe, key) == "auto"}
-    if "batch_size" not in plan.changed or plan.recipe.batch_size == there.format_1["batch_size"]:
-        kept["batch_size"] = there.recipe["batch_size"]
+    """The plan's identity, but that a run of an earlier version keeps what were then the defaults, and its batch."""
+    kept: dict[str, Any] = {}
+    asked_to_vary = "vary_speakers" in plan.changed and plan.recipe.vary_speakers
+    if there.recipe.get("vary_speakers") is None and not asked_to_vary:
+        kept["vary_speakers"] = None
+    if there.format_1 is not None:
+        kept |= {key: there.recipe[key] for key in ("precision", "speedup") if getattr(plan.recipe, key) == "auto"}
+        if "batch_size" not in plan.changed or plan.recipe.batch_size == there.format_1["batch_size"]:
+            kept["batch_size"] = there.recipe["batch_size"]
     return plan.identity.model_copy(update={"recipe": plan.identity.recipe | kept, "format_1": there.format_1})
 
 

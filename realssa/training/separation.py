@@ -22,6 +22,8 @@ from realssa.training.crops import augment, cut_frames, cut_stems, spoken_window
 from realssa.training.lip_features import LipCache
 from realssa.training.objective import Batch, Objective, Pause
 from realssa.training.recipe import Hook, TrainingRecipe
+from realssa.training.varying import restyled, varied_crop
+from realssa.units import Audio
 
 _VALIDATED_BY_SI_SNR = ("si_snr", "snr", "dolphin")
 """As in the papers that use these losses. Any other loss also validates."""
@@ -38,24 +40,29 @@ class SeparationCut:
     transform: Hook | None = None
 
     def __call__(self, example: Example, frames: int, rng: np.random.Generator | None) -> dict[str, Any]:
-        start = spoken_window(example.voice, frames, rng)
-        with_near = rng is not None and self.most_near is not None
-        item: dict[str, Any] = cut_stems(
-            example, ["mixture", "target", *(["near"] if with_near else [])], start, frames
-        )
-        item["mixture"] = models.heard(item["mixture"], self.microphones)
-        if rng is None:
-            return item | self._lips(example, start, frames, None)
-        if self.most_near is not None:
-            talkers = item["near"][: self.most_near]
-            item["near"] = np.pad(talkers, ((0, self.most_near - len(talkers)), (0, 0)))
-        gain = 10 ** (float(rng.uniform(-1, 1)) * self.recipe.gain_db / 20)
-        item = {name: audio * gain for name, audio in item.items()}
-        item |= self._lips(example, start, frames, rng if self.recipe.augment else None)
+        stems = ["mixture", "target", *(["near"] if rng and self.most_near is not None else [])]
+        if rng and self.recipe.vary_speakers:
+            sound, mouth = varied_crop(example, stems, frames, self.microphones, rng)
+            item = self._finished(sound, rng) | {"mouth": restyled(mouth, rng)}
+        else:
+            start = spoken_window(example.voice, frames, rng)
+            sound = cut_stems(example, stems, start, frames)
+            sound["mixture"] = models.heard(sound["mixture"], self.microphones)
+            if rng is None:
+                return sound | self._lips(example, start, frames, None)
+            item = self._finished(sound, rng) | self._lips(example, start, frames, rng if self.recipe.augment else None)
         if self.recipe.video:
             seed = int(rng.integers(2**62))
             item["mouth"] = degrade(item["mouth"], self.recipe.video.draw(seed), seed)
         return self._transformed(item, rng) if self.transform else item
+
+    def _finished(self, sound: dict[str, Audio], rng: np.random.Generator) -> dict[str, Any]:
+        """With the same number of near talkers in every crop, and at a random level."""
+        if self.most_near is not None:
+            talkers = sound["near"][: self.most_near]
+            sound["near"] = np.pad(talkers, ((0, self.most_near - len(talkers)), (0, 0)))
+        gain = 10 ** (float(rng.uniform(-1, 1)) * self.recipe.gain_db / 20)
+        return {name: audio * gain for name, audio in sound.items()}
 
     def _lips(self, example: Example, start: int, frames: int, rng: np.random.Generator | None) -> dict[str, Any]:
         if self.cache:

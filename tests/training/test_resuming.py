@@ -14,6 +14,8 @@ from realssa.storage.atomic import sole_writer
 from realssa.training import read_run, resuming, run_folder, run_of, train
 from realssa.training.crops import ExampleStream
 from realssa.training.losses import negative_si_snr
+from realssa.training.recipe import TrainingRecipe
+from realssa.training.separation import SeparationCut
 from tests.training.trials import USERS, last_weights, log, planned, weights
 
 FORMAT_1 = Path(__file__).parent / "format_1"
@@ -197,12 +199,13 @@ def test_an_unfinished_run_of_format_1_resumes_with_the_same_command(demo_set, f
     assert [weights(read_run(kept)) for kept in format_1_run.glob("earlier/*")] == [before]
 
     model, stream = plan.objective.model, ExampleStream(plan.train, 0, fresh=False)
+    as_begun = SeparationCut(TrainingRecipe(vary_speakers=False))
     plan.objective.load_state_dict(saved["weights"])
     optimizer = torch.optim.AdamW(model.parameters())
     optimizer.load_state_dict(saved["optimizer"])
     for step, share in zip(range(7, 12), [1, 1, 0.75, 0.5, 0.25], strict=True):
         pairs = [stream[index] for index in range(4 * step, 4 * step + 4)]
-        batch = torch.utils.data.default_collate([plan.objective.cut(example, 10, rng) for example, rng in pairs])
+        batch = torch.utils.data.default_collate([as_begun(example, 10, rng) for example, rng in pairs])
         optimizer.zero_grad()
         negative_si_snr(model(batch["mixture"], None), batch["target"]).mean().backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 5)
@@ -218,3 +221,15 @@ def test_a_run_of_format_1_knows_that_its_model_was_edited(demo_set, format_1_ru
     assert run_folder(as_in_format_1(demo_set), tmp_path) != format_1_run
     anew = train(as_in_format_1(demo_set, "1steps"), format_1_run)
     assert anew.identity.recipe["batch_size"] == 32 and read_run(*format_1_run.glob("earlier/*")).progress.steps == 7
+
+
+def test_a_run_begun_before_speakers_were_varied_goes_on_without_that(demo_set, tmp_path, stop_at):
+    plain = train(planned(demo_set, vary_speakers=False), tmp_path / "plain")
+    record = stop_at(3, planned(demo_set, vary_speakers=False), tmp_path / "old") / "run.json"
+    identity = json.loads(record.read_text())
+    del identity["recipe"]["vary_speakers"]
+    record.write_text(json.dumps(identity))
+    with pytest.raises(RealssaError, match="vary_speakers"):
+        train(planned(demo_set, vary_speakers=True), record.parent)
+    assert torch.equal(last_weights(train(planned(demo_set), record.parent).folder), last_weights(plain.folder))
+    assert not torch.equal(last_weights(train(planned(demo_set), tmp_path / "new").folder), last_weights(plain.folder))

@@ -18,6 +18,7 @@ from realssa.cli import app
 from realssa.datasets.overlap import Digests, seen_items
 from realssa.training import lip_features, planning, read_run, train
 from realssa.training.separation import Separation
+from realssa.training.varying import clip_weights
 from tests.conftest import ROOT
 from tests.training import users
 from tests.training.trials import GAIN, STEADY, USERS, last_weights, log, planned, weights
@@ -88,7 +89,7 @@ def test_a_users_loss_optimiser_scheduler_and_transform_train_as_in_a_loop_of_on
     train(planned(demo_set, model=STEADY, **hooks), tmp_path)
 
     plain = planned(demo_set, model=STEADY)
-    model, stream = plain.objective.model, planning.ExampleStream(plain.train, 0, fresh=False)
+    model, stream = plain.objective.model, planning.ExampleStream(plain.train, 0, False, clip_weights(plain.train))
     optimizer = torch.optim.SGD(model.parameters(), 0.5, momentum=0.9)
     scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 6)
     for step in range(6):
