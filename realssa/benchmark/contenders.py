@@ -1,6 +1,7 @@
 """A model that is ready to be scored, and what a record says of where it came from."""
 
 import shlex
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,14 @@ from realssa.benchmark.planning import Entrant, TestSet
 from realssa.benchmark.profiler import profile
 from realssa.benchmark.record import Run, digest_of, public_checkpoint, without_folders
 from realssa.benchmark.seen import TrainingSet, training_set
-from realssa.errors import is_out_of_memory
+from realssa.errors import RealssaError, is_out_of_memory
 from realssa.provenance import current_digests
+from realssa.storage.weights import local_weights
 from realssa.terminal import console
 from realssa.training import TrainedRun, TrainingPlan, run_folder, run_of, train
 from realssa.training.devices import choose_devices
-from realssa.training.runs import folder_name
+from realssa.training.runs import RUN_FILE, folder_name
+from realssa.training.state import PROGRESS_FILE
 
 _OUR_PART = (
     *(f"realssa.benchmark.{name}" for name in ("lip_reuse", "lips", "separating", "sweep")),
@@ -26,6 +29,16 @@ _OUR_PART = (
     "realssa.simulation.variations",
 )
 """The modules that decide what a model is given, and how it is run."""
+
+
+def _run_behind(checkpoint: str) -> TrainedRun | None:
+    """The run that wrote a checkpoint. On the hub, its records may have been uploaded beside the weights."""
+    file, address = models.checkpoint_file(checkpoint), public_checkpoint(checkpoint)
+    if address and file.name == models.MODEL_FILE and not local_weights(address.removeprefix("hf://")):
+        with suppress(RealssaError):
+            for name in (RUN_FILE, PROGRESS_FILE):
+                models.checkpoint_file(address.removesuffix(file.name) + name)
+    return run_of(file)
 
 
 class Contender:
@@ -39,7 +52,7 @@ class Contender:
             self.trained = train(plan, run_folder(plan, out))
             self.model = models.load(entrant.request.model, self.trained.checkpoint)
         elif entrant.checkpoint and not models.is_released(entrant.checkpoint):
-            self.trained = run_of(models.checkpoint_file(entrant.checkpoint))
+            self.trained = _run_behind(entrant.checkpoint)
 
     @cached_property
     def training_set(self) -> TrainingSet:

@@ -233,8 +233,12 @@ def test_verifying_takes_the_rows_own_weights_and_data(row, here, monkeypatch):
     with pytest.raises(RealssaError, match="is not the test set"):
         run("verify --data one --checkpoint", row.parent, path)
 
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: str(row.with_name("model.safetensors")))
+    Path("snapshot").mkdir()
+    monkeypatch.setattr(
+        "huggingface_hub.hf_hub_download", lambda _, name, **__: shutil.copy(row.with_name(name), "snapshot")
+    )
     bench("--checkpoint hf://ann/tiny/model.safetensors --data small")
+    assert current().record.run.steps == read_result(row).record.run.steps > 0
     assert "--checkpoint hf://ann/tiny/model.safetensors" in current().record.run.command
     assert "si_snri: agrees" in run("verify --jobs 1", current().path)
 
