@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from realssa.report import publish
@@ -11,6 +12,7 @@ from tests.conftest import ROOT
 from tests.report.boards import AT, HOSTILE, add, failing, trained
 
 DESK, PHONE = {"width": 1280, "height": 720}, {"width": 390, "height": 740}
+COSTS = pd.read_csv(ROOT / "eval" / "efficiency.csv").sort_values("macs", kind="stable")
 SECRETS = ("data:audio", "data:image/jpeg", "a private remark")
 
 
@@ -20,7 +22,19 @@ def page_of(*places, out=None, **options):
 
 @pytest.fixture(scope="module")
 def all_models(tmp_path_factory):
-    return page_of(ROOT / "eval" / "leaderboard", out=tmp_path_factory.mktemp("site"))
+    """A crowded board: every model with its measured cost, and made-up scores that fall with its size."""
+    folder, rng = tmp_path_factory.mktemp("site"), np.random.default_rng(0)
+    scenes = np.array(["small_meeting", "medium_indoor", "large_public", "outdoor"])[AT % 4]
+    items = {"scene": scenes, "n_near": 1 + AT % 5, "n_events": AT % 3, "rt60_s": AT / 12, "sir_db": AT - 6.0}
+    for place, cost in enumerate(COSTS.replace({np.nan: None}).to_dict("records")):
+        model = cost.pop("model")
+        scores = {"si_snri": 6 - place / 2 + rng.normal(0, 0.1, 24), "pesq": 2 - place / 30}
+        scores["wrong_speaker"] = 1.0 * (place > AT)
+        run = trained(steps=2400 // (place + 1), still_improving=True, trained_s=120, device="cpu")
+        add(folder, model, scores, items=items, profile=cost, command=f"realssa bench --model {model}", **run)
+    for name, pesq in {"mixture": 1.1, "ideal-ratio-mask": 3, "clean-target": 4.6}.items():
+        add(folder, name, {"si_snri": 0, "pesq": pesq, "wrong_speaker": 0}, items=items, kind="reference")
+    return page_of(folder)
 
 
 @pytest.fixture(scope="module")
@@ -98,8 +112,8 @@ def test_every_mark_of_the_cost_charts_has_a_label_that_nothing_covers(all_model
 
 def test_the_budget_stands_beside_the_score_and_the_marks_are_explained(all_models, visit):
     page = visit(all_models)
-    assert "-4.53 [-5.99, -3.37] still falling 36 2 min" in texts(page.locator(".ranking"))["dolphin"]
-    assert "5 to 5,338 steps" in page.locator(".warning").inner_text()
+    assert "] still falling 2,400 2 min" in texts(page.locator(".ranking"))["tiny"]
+    assert "100 to 2,400 steps" in page.locator(".warning").inner_text()
     notes = " ".join(page.locator(".note").all_inner_texts())
     for explained in ("ref. marks", "#1 is", "The real-time factor is", "“still falling” marks", "x86_64 CPU"):
         assert explained in notes
@@ -113,13 +127,13 @@ def test_sorting_puts_the_best_first(all_models, visit):
         table.get_by_role("button", name=heading).click()
         return names(table)
 
-    causal = sorted_by(ranking, "Causal")
-    assert causal[:4] == ["tiny", "falcon", "av-dprnn", "av-convtasnet"] and causal[11] == "av-dprnn-offline"
-    assert sorted_by(scores, "Gap to best")[:2] == ["tiny", "falcon"]
-    assert sorted_by(scores, "Gap to best")[:2] == ["dolphin-causal", "dolphin"]
+    best_first, causal = list(COSTS.model), list(COSTS.model[COSTS.causal])
+    assert sorted_by(ranking, "Causal")[: len(causal)] == causal
+    assert sorted_by(scores, "Gap to best")[:2] == best_first[:2]
+    assert sorted_by(scores, "Gap to best")[:2] == best_first[::-1][:2]
     assert sorted_by(ranking, "PESQ")[0] == "clean-target"
-    assert sorted_by(ranking, "Wrong speaker")[-1] == "dolphin-causal"
-    assert sorted_by(cost, "Latency")[:2] == ["tiny", "av-dprnn"]
+    assert sorted_by(ranking, "Wrong speaker")[-1] == best_first[-1]
+    assert sorted_by(cost, "Latency")[:2] == list(COSTS.sort_values("latency_ms").model[:2])
 
 
 def test_a_command_is_in_fixed_width_type_and_can_be_copied(all_models, visit):
@@ -129,7 +143,7 @@ def test_a_command_is_in_fixed_width_type_and_can_be_copied(all_models, visit):
     assert "monospace" in page.locator("pre:visible").evaluate("text => getComputedStyle(text).fontFamily")
     page.get_by_role("button", name="Copy").click()
     page.get_by_role("button", name="Copied").wait_for()
-    assert page.evaluate("navigator.clipboard.readText()").startswith("realssa bench --model falcon --data demo-set ")
+    assert page.evaluate("navigator.clipboard.readText()") == "realssa bench --model falcon"
 
 
 def test_ties_failures_leaks_seeds_and_several_groups_are_shown(tmp_path, visit):
