@@ -21,10 +21,13 @@ _GAMMA, _CONTRAST = 1.5, 1.5
 
 
 def clip_weights(data: Dataset) -> NDArray[np.float64]:
-    """How often to visit each mixture. A clip that is the target of n mixtures counts √n times, and not n times."""
-    clips = data.target_clips()
-    uses = Counter(clips)
-    return np.array([uses[clip] for clip in clips]) ** -0.5
+    """How often to visit each mixture, so that a clip that is in n mixtures counts about √n times, and not n times.
+
+    Near talkers from the targets' corpus count as targets do. Otherwise a voice would tell which of the two it is.
+    """
+    casts = [[own, *near] for own, near in zip(data.target_clips(), data.near_target_clips(), strict=True)]
+    uses = Counter(clip for cast in casts for clip in cast)
+    return np.array([sum(uses[clip] ** -0.5 for clip in cast) / len(cast) for cast in casts])
 
 
 def varied_crop(

@@ -86,14 +86,25 @@ def test_a_restyled_mouth_stays_near_the_centre_and_adds_no_motion():
     assert np.ptp([view.max() for view in views]) > 50
 
 
-def test_a_clip_in_nine_mixtures_is_visited_three_times_as_often_as_a_clip_in_one():
-    class Clips(list):
-        def target_clips(self):
-            return self
+class Casts(list):
+    """Mixtures as strings, with a letter for each clip. The first is the target's."""
 
-    clips = Clips(["often"] * 9 + ["a", "b", "c"])
-    stream = ExampleStream(clips, 0, False, clip_weights(clips))
-    assert Counter(stream[index][0] for index in range(120)) == {"often": 60, "a": 20, "b": 20, "c": 20}
+    def target_clips(self):
+        return [cast[0] for cast in self]
+
+    def near_target_clips(self):
+        return [list(cast[1:]) for cast in self]
+
+
+def test_a_clip_in_nine_mixtures_is_visited_three_times_as_often_as_a_clip_in_one():
+    casts = Casts("xxxxxxxxxabc")
+    stream = ExampleStream(casts, 0, False, clip_weights(casts))
+    assert Counter(stream[index][0] for index in range(120)) == {"x": 60, "a": 20, "b": 20, "c": 20}
+
+
+def test_the_weights_make_no_clip_likelier_to_be_the_target_than_the_near_talker():
+    weights = clip_weights(Casts(["ax", "xa", *["xy", "yx"] * 4]))
+    assert weights[0] == weights[1] > weights[2] == weights[3]
 
 
 def test_equal_weights_visit_each_mixture_once_in_a_pass(demo_set):
