@@ -61,7 +61,8 @@ def restyled(frames: Mouth, rng: np.random.Generator) -> Mouth:
     greys = np.linspace(0, 1, 256) ** _factor(_GAMMA, rng)
     middle = greys[int(frames[0].mean())]
     greys = 255 * (middle + (greys - middle) * _factor(_CONTRAST, rng))
-    return cv2.LUT(moved.reshape(-1, MOUTH_PX), greys.clip(0, 255).round().astype(np.uint8)).reshape(frames.shape)
+    rows = cv2.LUT(moved.reshape(-1, MOUTH_PX), greys.clip(0, 255).round().astype(np.uint8))
+    return np.asarray(rows, np.uint8).reshape(frames.shape)
 
 
 def _remixed(example: Example, stems: list[str], own: range, frames: int, rng: np.random.Generator) -> dict[str, Audio]:
