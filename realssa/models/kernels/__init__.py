@@ -53,7 +53,10 @@ def kernels_for(module: nn.Module, *, streaming: bool = False) -> Kernels:
     if not weight.is_cpu:
         return {}
     has_avx = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    return {**ANY_CPU, **(AVX if has_avx else {}), **(CPU_STREAM if streaming else {})}
+    kernels = {**ANY_CPU, **(AVX if has_avx else {}), **(CPU_STREAM if streaming else {})}
+    if any(isinstance(layer, layers.ArrayCues) for layer in module.modules()):
+        del kernels[layers.STFT]  # the cues divide by quiet points of the spectrum, which magnifies its rounding
+    return kernels
 
 
 def with_kernels(module: Module, *, streaming: bool = False) -> Module:
