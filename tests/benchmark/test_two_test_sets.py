@@ -68,7 +68,7 @@ def test_a_second_command_finds_both_done(board):
 def test_a_checkpoints_row_keeps_its_training_and_the_commands_that_repeat_it(board, tmp_path, monkeypatch):
     rows = board.table[board.table.model == "apart"]
     assert rows[["budget", "steps", "seed", "trained_on_name"]].values.tolist() == [["2steps", 2, 1, "set"]] * 2
-    assert (rows.trained_s > 0).all()
+    assert rows.trained_s.notna().all()  # two steps may round to 0.0 s
     monkeypatch.chdir(tmp_path)
     Path("set").symlink_to(board.data)
     row = rows.iloc[0]
