@@ -138,9 +138,9 @@ def test_training_leaves_the_process_as_it_was(demo_set, tmp_path):
         generators = (random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist())  # noqa: NPY002
         return generators, torch.get_num_threads(), list(warnings.filters), dict(os.environ)
 
-    before = state()
+    before, left_by_other_tests = state(), set(torch.multiprocessing.active_children())
     train(planned(demo_set, "2steps", threads=2, loaders=1), tmp_path)
-    assert state() == before and not torch.multiprocessing.active_children()
+    assert state() == before and set(torch.multiprocessing.active_children()) <= left_by_other_tests
 
 
 @pytest.fixture(scope="module")
