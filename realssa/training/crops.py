@@ -10,6 +10,7 @@ from torch import Tensor
 
 from realssa.datasets import Dataset, Example, load
 from realssa.errors import RealssaError
+from realssa.models import heard
 from realssa.models.lips import CROP_PX
 from realssa.units import FRAME_RATE, MOUTH_PX, SAMPLES_PER_FRAME, Audio, Mouth, first_microphone
 
@@ -42,9 +43,16 @@ def fitted(audio: Audio, length: int) -> Audio:
     return piece
 
 
-def cut_stems(example: Example, stems: Iterable[str], start: int, length: int) -> dict[str, Audio]:
-    """`length` frames of each stem from frame `start`. The mixture keeps its microphones; the others have the first."""
+def cut_stems(
+    example: Example, stems: Iterable[str], start: int, length: int, microphones: int | None = None
+) -> dict[str, Audio]:
+    """`length` frames of each stem from frame `start`, at the first microphone.
+
+    The mixture keeps all its microphones, or is what a model with so many `microphones` hears.
+    """
     cut = {stem: example.cropped(stem, start, length) for stem in stems}
+    if microphones:
+        cut["mixture"] = heard(cut["mixture"], microphones)
     for stem in cut.keys() - {"mixture"}:
         cut[stem] = first_microphone(cut[stem], 2 if stem == "near" else 1)
     return {stem: fitted(audio, length) for stem, audio in cut.items()}

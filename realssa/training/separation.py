@@ -46,8 +46,7 @@ class SeparationCut:
             item = self._finished(sound, rng) | {"mouth": restyled(mouth, rng)}
         else:
             start = spoken_window(example.voice, frames, rng)
-            sound = cut_stems(example, stems, start, frames)
-            sound["mixture"] = models.heard(sound["mixture"], self.microphones)
+            sound = cut_stems(example, stems, start, frames, self.microphones)
             if rng is None:
                 return sound | self._lips(example, start, frames, None)
             item = self._finished(sound, rng) | self._lips(example, start, frames, rng if self.recipe.augment else None)

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from realssa import models
 from realssa.datasets import Dataset, Example
 from realssa.training.crops import cut_frames, cut_stems, spoken_window
 from realssa.units import MOUTH_PX, SAMPLES_PER_FRAME, Audio, Mouth
@@ -43,8 +42,7 @@ def varied_crop(
     if microphones == 1 and example.recipe is not None and example.recipe.reference == "reverberant":
         sound = _remixed(example, stems, range(start, start + own), frames, rng)
     else:
-        sound = cut_stems(example, stems, start, own)
-        sound = _replayed(sound | {"mixture": models.heard(sound["mixture"], microphones)}, frames, rng)
+        sound = _replayed(cut_stems(example, stems, start, own, microphones), frames, rng)
     shown = ((np.arange(frames) + 0.5) * own / frames).astype(int)
     return sound, cut_frames(example.mouth, start, own)[shown]
 
@@ -71,9 +69,9 @@ def _remixed(example: Example, stems: list[str], own: range, frames: int, rng: n
     start = (own.start + own.stop - length) // 2 + int(rng.integers(-_OFFSET_FRAMES, _OFFSET_FRAMES + 1))
     start = max(0, min(start, len(example.voice) // SAMPLES_PER_FRAME - length))
     first = min(start, own.start)
-    cut = cut_stems(example, stems, first, max(start + length, own.stop) - first)
+    cut = cut_stems(example, stems, first, max(start + length, own.stop) - first, microphones=1)
     target = cut.pop("target")
-    cut["mixture"] = models.heard(cut["mixture"], 1) - target
+    cut["mixture"] -= target
 
     def part(audio: Audio, begin: int, count: int) -> Audio:
         return audio[..., (begin - first) * SAMPLES_PER_FRAME :][..., : count * SAMPLES_PER_FRAME]
