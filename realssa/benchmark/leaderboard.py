@@ -19,7 +19,7 @@ from realssa.benchmark.statistics import Mean, Score, Terms, Units
 from realssa.metrics import METRICS, Metric
 from realssa.simulation import splits
 
-UNSEEN = "unseen_score"
+UNSEEN_SCORE = "unseen_score"
 """The ranking metric over the items whose target clip a model was not trained on."""
 
 LIP_LOSSES = {f"loss_{lips}_lips": lips for lips in ABLATIONS}
@@ -159,7 +159,7 @@ def metric_of(column: str, metrics: Mapping[str, Metric], ranked_by: str) -> Met
     """The metric in whose units a column of `Row.scores` is."""
     if column in LIP_LOSSES:
         return METRICS["si_snri"]
-    return metrics[ranked_by if column == UNSEEN else column]
+    return metrics[ranked_by if column == UNSEEN_SCORE else column]
 
 
 def _described(name: str, results: Sequence[Result]) -> Metric:
@@ -179,7 +179,7 @@ def _figures(result: Result, metrics: Mapping[str, Metric], ranked_by: str) -> d
         if "si_snri" in figures and ablation_column(lips) in items:
             figures[column] = figures["si_snri"].minus(Terms.of(items[ablation_column(lips)].to_numpy(float)))
     if result.record.seen_clips and "seen_clip" in items:
-        figures[UNSEEN] = figures[ranked_by].only((items["seen_clip"] == 0).to_numpy())
+        figures[UNSEEN_SCORE] = figures[ranked_by].only((items["seen_clip"] == 0).to_numpy())
     return figures
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from realssa.benchmark.leaderboard import LIP_LOSSES, UNSEEN, Group, metric_of
+from realssa.benchmark.leaderboard import LIP_LOSSES, UNSEEN_SCORE, Group, metric_of
 from realssa.benchmark.results import ABLATIONS
 from realssa.benchmark.rows import Row
 from realssa.benchmark.statistics import Mean
@@ -121,7 +121,7 @@ class Columns:
         A mean says how many items it covers if other rows' cover more, and with `counts` if it does not cover all.
         """
         group = self.group
-        if name in (*group.metrics, *LIP_LOSSES, UNSEEN):
+        if name in (*group.metrics, *LIP_LOSSES, UNSEEN_SCORE):
             return self._scores(name, intervals, counts)
         if name == "gap_to_best":
             metric = group.metrics[group.metric]
@@ -158,7 +158,7 @@ class Columns:
             heading = (
                 "Lips' worth" if name == "loss_other_lips" else f"Loss, {ABLATIONS[LIP_LOSSES[name]].lower()} lips"
             )
-        elif name == UNSEEN:
+        elif name == UNSEEN_SCORE:
             heading += ", unseen items"
         return Column(heading, cells, metric.sign, metric.unit)
 

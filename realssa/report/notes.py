@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from realssa.benchmark.leaderboard import LIP_LOSSES, UNSEEN, Group, Leaderboard
+from realssa.benchmark.leaderboard import LIP_LOSSES, UNSEEN_SCORE, Group, Leaderboard
 from realssa.benchmark.results import ablation_column
 from realssa.benchmark.rows import result_name
 from realssa.datasets.card import bundled_note
@@ -92,7 +92,7 @@ def _on_training(group: Group, shown: Sequence[str]) -> Iterator[str]:
         if row.barred:
             yield f"Row {row.name} has no rank: the target clip of {_share(row.seen_clips)} of the items was {SEEN}."
     if has_own_overlap(group):
-        beside = ", and the score on the unseen items stands beside it" if UNSEEN in shown else ""
+        beside = ", and the score on the unseen items stands beside it" if UNSEEN_SCORE in shown else ""
         yield f"{OWN_OVERLAP} Its rows keep their rank{beside}."
     if most := max(result.record.seen_speakers or 0 for row in group.rows for result in row.results):
         yield f"Up to {_share(most)} of the items have a target speaker whom a model was trained on."

@@ -9,7 +9,7 @@ import pandas as pd
 
 from realssa.benchmark import statistics
 from realssa.benchmark.conditions import CONDITIONS
-from realssa.benchmark.leaderboard import LIP_LOSSES, UNSEEN, Group, Leaderboard
+from realssa.benchmark.leaderboard import LIP_LOSSES, UNSEEN_SCORE, Group, Leaderboard
 from realssa.benchmark.results import Result
 from realssa.benchmark.rows import Row, result_name
 from realssa.benchmark.statistics import Mean, Score
@@ -42,7 +42,7 @@ def line(group: Group, row: Row) -> dict[str, Any]:
     for name in group.metrics:
         scores |= _score(name, row.scores.get(name))
     scores |= _mean("gap_to_best", row.gap)
-    for name in (*LIP_LOSSES, UNSEEN):
+    for name in (*LIP_LOSSES, UNSEEN_SCORE):
         scores |= _score(name, row.scores.get(name))
     steps = _average(each.steps for each in runs)
     return {
@@ -107,7 +107,7 @@ def whole(groups: Sequence[Group]) -> pd.DataFrame:
 
 def short(groups: Sequence[Group], everything: pd.DataFrame, chosen: Sequence[str] | None) -> pd.DataFrame:
     """`leaderboard-short.csv`: the `chosen` columns of `everything`, or those that most people read. None is empty."""
-    scored = dict.fromkeys(name for group in groups for name in (*group.metrics, *LIP_LOSSES, UNSEEN))
+    scored = dict.fromkeys(name for group in groups for name in (*group.metrics, *LIP_LOSSES, UNSEEN_SCORE))
     ranked_by = {group.metric for group in groups}
     names = list(_ALWAYS_SHORT)
     for name in chosen or (*scored, *_USUALLY_SHORT):

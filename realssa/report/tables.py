@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from realssa.benchmark.conditions import CONDITIONS
-from realssa.benchmark.leaderboard import LIP_LOSSES, UNSEEN, Group
+from realssa.benchmark.leaderboard import LIP_LOSSES, UNSEEN_SCORE, Group
 from realssa.benchmark.rows import Row
 from realssa.errors import RealssaError
 from realssa.metrics import METRICS
@@ -71,13 +71,13 @@ def ranking(columns: Columns, chosen: Sequence[str] | None = None, every_score: 
     """
     group = columns.group
     if chosen:
-        names = [*chosen, UNSEEN] if group.metric in chosen else list(chosen)
+        names = [*chosen, UNSEEN_SCORE] if group.metric in chosen else list(chosen)
     else:
         headline = [name for name in group.metrics if name in _HEADLINE or name not in METRICS]
         scores = [*group.metrics, *LIP_LOSSES] if every_score else [*headline, "loss_other_lips"]
         seeds = ["seeds"] if any(len(row.results) > 1 for row in group.rows) else []
         budget = [] if all((row.run.budget or "steps").endswith("steps") for row in group.rows) else ["budget"]
-        names = [group.metric, UNSEEN, "steps", *budget, *seeds, *scores, "causal"]
+        names = [group.metric, UNSEEN_SCORE, "steps", *budget, *seeds, *scores, "causal"]
     if any(row.failed for row in group.rows):
         names.append("failed")
     names = list(dict.fromkeys(["rank", "model", *filter(columns.has, names)]))
@@ -96,7 +96,7 @@ def details(columns: Columns) -> list[Table]:
     costs = [*spreadsheets.COSTS, "profiled_hardware"] if len(machines) > 1 else spreadsheets.COSTS
     contents = {
         "All scores": (
-            [group.metric, "gap_to_best", UNSEEN, *group.metrics],
+            [group.metric, "gap_to_best", UNSEEN_SCORE, *group.metrics],
             [
                 "The gap to the best is paired by item. n= counts the items of a mean that does not cover all.",
                 f"Metric versions: {spreadsheets.versions(group.versions)}.",
@@ -184,7 +184,7 @@ def _of_test_set(columns: Columns, rows: Sequence[Row | None], chosen: Sequence[
     names = [name for name in chosen or () if name in (*group.metrics, *LIP_LOSSES) and columns.has(name)]
     names = names or [group.metric]
     if group.metric in names and notes.has_own_overlap(group):
-        names.append(UNSEEN)
+        names.append(UNSEEN_SCORE)
     for name in names:
         column = columns.column(name)
         by_row = {
