@@ -16,6 +16,7 @@ _FRAMEWORKS = frozenset({"torch", "numpy", "scipy", "lightning", "transformers",
 """Too large to read. A result records their versions."""
 _PLUMBING = ("errors", "terminal", "workers", "process", "plugins", "provenance", "storage", "report", "cli")
 """Our modules that shape no result."""
+_QUOTES = ("'", '"', '"""', "'''")
 
 
 def code_digests(*roots: Any, within: tuple[str, ...] | None = None) -> dict[str, str]:
@@ -23,7 +24,7 @@ def code_digests(*roots: Any, within: tuple[str, ...] | None = None) -> dict[str
 
     A root is a module, class, function or instance. Imports are followed into realssa, the roots' own packages and
     any code that is not an installed library. `within` limits our own modules to these packages, such as
-    `("models",)`. Comments, docstrings and layout change no digest.
+    `("models",)`. Comments, docstrings, layout and the version of Python change no digest.
     """
     homes = filter(None, map(_home, roots))
     waiting = {home.__name__: Path(home.__file__) for home in homes if getattr(home, "__file__", None)}
@@ -116,8 +117,26 @@ def _parsed(source: bytes, package: str) -> tuple[str, tuple[str, ...]]:
             start = package.split(".")[: package.count(".") + 2 - node.level] if node.level else []
             module = ".".join(filter(None, [*start, node.module]))
             imports += [module, *(f"{module}.{alias.name}".lstrip(".") for alias in node.names)]
-    return hashlib.sha256(ast.unparse(tree).encode()).hexdigest()[:16], tuple(filter(None, imports))
+    text = ast.unparse(_SettledQuotes().visit(tree))
+    return hashlib.sha256(text.encode()).hexdigest()[:16], tuple(filter(None, imports))
 
 
 def _is_docstring(line: ast.AST) -> bool:
     return isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant)
+
+
+class _SettledQuotes(ast.NodeTransformer):
+    """Writes each f-string in the first quotes that it does not contain. `ast.unparse` may choose others on 3.12."""
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.Name:
+        text = ast.unparse(self.generic_visit(node)).removeprefix("f")
+        width = 3 if text.startswith(_QUOTES[2:]) else 1
+        inside = text[width:-width]
+        quote = next((each for each in _QUOTES if each not in inside), _QUOTES[-1])
+        return ast.Name(f"f{quote}{inside}{quote}")
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.FormattedValue:
+        node.value = self.visit(node.value)
+        if node.format_spec:
+            self.generic_visit(node.format_spec)  # a `JoinedStr` too, but without quotes
+        return node

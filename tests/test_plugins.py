@@ -1,5 +1,6 @@
 """Users' code by name, and the digests that notice when code has changed."""
 
+import hashlib
 import sys
 
 import pytest
@@ -42,6 +43,19 @@ def test_only_a_change_of_code_changes_a_digest(project, source, changed):
     (project / "lab" / "parts" / "gain.py").write_text(source)
     assert changed_modules(before, code_digests(build)) == changed
     assert changed_modules(before, current_digests([*before, "not_there"])) == changed
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        """X = f'{a!r:>{width}} b'""",
+        """X = f"{a['b']}.c\"""",
+        '''X = f"""{a['b']} "c" d"""''',
+    ],
+)
+def test_a_digest_is_of_the_same_text_on_every_python(project, source):
+    (project / "lab_late.py").write_text(source)
+    assert current_digests(["lab_late"]) == {"lab_late": hashlib.sha256(source.encode()).hexdigest()[:16]}
 
 
 def test_a_module_beside_a_file_is_never_taken_for_its_namesake(project):
