@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +27,8 @@ _MOST_LOADERS = 14
 _MOST_VALIDATION_LOADERS = 4
 _TRAINED_OVER_VALIDATED = 25
 """Seconds of sound. Validating a second is meant to cost at most twice as much as training on one."""
+_START_METHOD = "fork" if sys.platform == "linux" else None
+"""A forked loader imports nothing, shares the data set's memory, and does not run the user's script again."""
 
 
 def loader_count(recipe: TrainingRecipe, devices: Devices) -> int:
@@ -56,6 +59,7 @@ class _Batches(torch.utils.data.Dataset[Any]):
             sampler=keys,
             collate_fn=_as_it_is,
             num_workers=processes,
+            multiprocessing_context=_START_METHOD if processes else None,
             persistent_workers=processes > 0,
             worker_init_fn=_start_loader,
             pin_memory=device.type == "cuda",

@@ -85,7 +85,7 @@ def arrays(example):
     return example.id, example.mixture.tobytes(), example.mouth.tobytes()
 
 
-@pytest.mark.parametrize(("workers", "start"), [(0, None), (2, "fork"), (2, "spawn")])
+@pytest.mark.parametrize(("workers", "start"), [(0, None), (2, "fork"), (2, "forkserver"), (2, "spawn")])
 def test_data_loader(sets, demo_set, workers, start):
     from torch.utils.data import ConcatDataset, DataLoader
 

@@ -3,6 +3,8 @@ import random
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 import time
 import warnings
 
@@ -131,6 +133,24 @@ def test_a_loaders_error_reaches_the_user_as_one_line(demo_set, tmp_path):
         shard.write_bytes(b"")
     with pytest.raises(RealssaError, match=r"^[^\n]*\.tar[^\n]*$"):
         train(plan, tmp_path / "run")
+
+
+UNGUARDED_SCRIPT = """
+import sys
+from pathlib import Path
+from realssa.training import train
+from tests.training.trials import planned
+
+print("steps:", train(planned(Path(sys.argv[1]), "2steps", loaders=1), Path(sys.argv[2])).progress.steps)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, loaders import the script")
+def test_a_script_without_a_main_guard_trains_with_loaders(demo_set, tmp_path):
+    (tmp_path / "script.py").write_text(UNGUARDED_SCRIPT)
+    words = [sys.executable, tmp_path / "script.py", demo_set, tmp_path / "run"]
+    done = subprocess.run(words, env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True, text=True)
+    assert done.returncode == 0 and done.stdout.count("steps: 2") == 1, done.stderr
 
 
 def test_training_leaves_the_process_as_it_was(demo_set, tmp_path):
@@ -313,7 +333,7 @@ def test_the_documented_loop_of_ones_own_learns(demo_set, tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        before, names = models.create("tiny"), {}
+        before, names = models.create("tiny"), {"__name__": "__main__"}
         torch.manual_seed(0)
         exec(code.replace("seconds=2", "seconds=0.4"), names)
     batch = next(iter(torch.utils.data.DataLoader(realssa.Crops(demo_set, 0.4, seed=1), 16)))
