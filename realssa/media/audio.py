@@ -20,7 +20,7 @@ from realssa.units import SAMPLE_RATE, Audio
 if TYPE_CHECKING:
     from av import AudioFrame
 
-Channel = Literal["mean", "first"]
+type Channel = Literal["mean", "first"]
 
 _BLOCK = 1 << 16
 _OFFSET_WINDOW, _OFFSET_DEVIATIONS = 4096, 5
@@ -33,7 +33,7 @@ class Level:
     """The range, power and constant offset of a recording that is given block by block."""
 
     def __init__(self) -> None:
-        self.samples, self.lowest, self.highest = 0, np.inf, -np.inf
+        self.samples, self.lowest, self.highest = 0, np.float32(np.inf), np.float32(-np.inf)
         self._sum = self._squares = 0.0
         self._means: list[np.ndarray] = []
 
