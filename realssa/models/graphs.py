@@ -1,13 +1,11 @@
 """A function of tensors as a CUDA graph, which launches all its operations with one call."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 Tensors = dict[str, Tensor]
-Result = TypeVar("Result")
 
 _WARM_UP_CALLS = 2
 
@@ -29,7 +27,7 @@ class Graphed:
         return {name: value.clone() for name, value in self._outputs.items()}  # the next replay overwrites them
 
 
-def capture(call: Callable[[], Result]) -> tuple[Callable[[], None], Result]:
+def capture[Result](call: Callable[[], Result]) -> tuple[Callable[[], None], Result]:
     """A replay of `call` on the current GPU, and the tensors that it fills. `call` first runs a few times."""
     side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     side.wait_stream(torch.cuda.current_stream())

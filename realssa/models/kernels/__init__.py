@@ -7,7 +7,7 @@ import importlib.util
 from collections import OrderedDict
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import nn
@@ -19,7 +19,6 @@ from realssa.models.layers.recurrent import FullPrecisionLSTM
 from realssa.models.layers.sru import Scan
 from realssa.models.lips.resnet import ResNet
 
-Module = TypeVar("Module", bound=nn.Module)
 Kernels = Mapping[type[nn.Module], type[nn.Module]]
 
 ANY_CPU: Kernels = {
@@ -59,7 +58,7 @@ def kernels_for(module: nn.Module, *, streaming: bool = False) -> Kernels:
     return kernels
 
 
-def with_kernels(module: Module, *, streaming: bool = False) -> Module:
+def with_kernels[Module: nn.Module](module: Module, *, streaming: bool = False) -> Module:
     """A twin of `module` that runs the kernels of its present device. `module` itself stays plain.
 
     The two share their parameters and buffers, and have a training mode each. With `streaming`, the twin is for
@@ -75,7 +74,7 @@ def with_kernels(module: Module, *, streaming: bool = False) -> Module:
     return twin
 
 
-def swapped(module: Module, kernels: Kernels) -> Module:
+def swapped[Module: nn.Module](module: Module, kernels: Kernels) -> Module:
     """A twin of `module` with just these kernels. A kernel with an `adopt` method is shown the layer it replaces."""
     twins: dict[nn.Module, Any] = {}
 
