@@ -1,17 +1,14 @@
 """Messages and progress bars, on standard error. Markup is off, so users' text stays text."""
 
 from collections.abc import Iterable
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import track
 
-Element = TypeVar("Element")
-
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def progress(items: Iterable[Element], description: str, total: int | None = None) -> Iterable[Element]:
+def progress[Element](items: Iterable[Element], description: str, total: int | None = None) -> Iterable[Element]:
     """`items`, with a progress bar if there is a terminal."""
     return track(items, description, total, console=console, transient=True, disable=not console.is_terminal)
 

@@ -8,15 +8,13 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 
 from realssa.errors import RealssaError
 from realssa.process import tune_process
 from realssa.terminal import progress
-
-Result = TypeVar("Result")
 
 
 @contextmanager
@@ -40,14 +38,14 @@ def workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[N
         yield
 
 
-def parallel_map(
+def parallel_map[Result](
     function: Callable[..., Result], arguments: Iterable[Sequence[Any]], description: str, total: int
 ) -> Iterator[Result]:
     """Yield `function(*each)` in order, with a progress bar. Outside `workers`, or for one task, it runs here."""
     yield from progress(_started(function, arguments, n_jobs=1 if total <= 1 else None), description, total)
 
 
-def start_map(function: Callable[..., Result], arguments: Iterable[Sequence[Any]]) -> Iterator[Result]:
+def start_map[Result](function: Callable[..., Result], arguments: Iterable[Sequence[Any]]) -> Iterator[Result]:
     """As `parallel_map`, without a bar. The workers begin on every task now, and the caller is free meanwhile."""
     return _started(function, arguments, pre_dispatch="all")
 
@@ -68,12 +66,14 @@ def _import(*modules: str) -> None:
         importlib.import_module(module)
 
 
-def _started(function: Callable[..., Result], arguments: Iterable[Sequence[Any]], **options: Any) -> Iterator[Result]:
+def _started[Result](
+    function: Callable[..., Result], arguments: Iterable[Sequence[Any]], **options: Any
+) -> Iterator[Result]:
     run = joblib.Parallel(return_as="generator", initializer=start_worker, initargs=(os.getpid(),), **options)
     return _naming_a_death(run(joblib.delayed(function)(*each) for each in arguments))
 
 
-def _naming_a_death(results: Iterable[Result]) -> Iterator[Result]:
+def _naming_a_death[Result](results: Iterable[Result]) -> Iterator[Result]:
     try:
         yield from results
     except BrokenExecutor:

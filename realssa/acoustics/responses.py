@@ -13,7 +13,7 @@ from realssa.acoustics.walls import EARLY_SHARE, check_room, walls_of
 from realssa.errors import RealssaError
 from realssa.units import SAMPLE_RATE, SOUND_M_PER_S, Audio
 
-Engine = Callable[[NDArray, float, NDArray, NDArray, NDArray[np.int64]], Audio]
+type Engine = Callable[[NDArray, float, NDArray, NDArray, NDArray[np.int64]], Audio]
 """Makes the early part. It has the signature of `image_sources`."""
 
 _DRIFT = 2 * math.pi * 50 / SAMPLE_RATE

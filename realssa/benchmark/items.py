@@ -17,8 +17,8 @@ from realssa.units import SAMPLE_RATE, Audio
 
 TOO_LONG = f"not scored: over {LONGEST_MIN} minutes long, so split it"
 
-Signal = Audio | Path
-Level = Literal["as given", "mixture"] | float
+type Signal = Audio | Path
+type Level = Literal["as given", "mixture"] | float
 """What is done to an estimate first: nothing, the gain that fits it to its mixture, or this gain."""
 
 

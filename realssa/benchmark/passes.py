@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from urllib.parse import quote
 
 import numpy as np
@@ -22,7 +22,6 @@ from realssa.storage.atomic import write_atomically
 from realssa.terminal import progress
 from realssa.units import SAMPLE_RATE, Audio
 
-Read = TypeVar("Read")
 _LONGEST_READ_S = 240
 
 
@@ -124,7 +123,7 @@ def _stems(data: Dataset) -> list[str]:
     return ["mixture", "target", "near"] if data.has_near else ["mixture", "target"]
 
 
-def _attempt(function: Callable[[Example], Read], example: Example, stems: Iterable[str]) -> Read | RealssaError:
+def _attempt[Read](function: Callable[[Example], Read], example: Example, stems: Iterable[str]) -> Read | RealssaError:
     """`function(example)`, with `stems` read as well; or the fault in the data that prevents it."""
     try:
         for stem in stems:
@@ -142,7 +141,7 @@ def _batches(indices: Iterable[int], lengths: np.ndarray, most_samples: int) -> 
         yield from (alike[first : first + size] for first in range(0, len(alike), size))
 
 
-def _read_ahead(load: Callable[[int], Read], batches: Sequence[list[int]]) -> Iterator[list[Read]]:
+def _read_ahead[Read](load: Callable[[int], Read], batches: Sequence[list[int]]) -> Iterator[list[Read]]:
     """Each batch, loaded by one thread while the batch before it is in use."""
     with ThreadPoolExecutor(1) as reader:
         coming = (reader.submit(lambda batch: list(map(load, batch)), batch) for batch in batches)

@@ -5,13 +5,11 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from realssa.benchmark.record import Run, bare_key
 from realssa.benchmark.results import SCORES_FILE, Result
 from realssa.benchmark.statistics import Mean, Score
-
-Element = TypeVar("Element")
 
 
 @dataclasses.dataclass(eq=False)
@@ -76,7 +74,7 @@ class Row:
         return sorted({module for result in self.results for module in result.changed_code})
 
 
-def grouped(elements: Iterable[Element], key: Callable[[Element], Hashable]) -> list[list[Element]]:
+def grouped[Element](elements: Iterable[Element], key: Callable[[Element], Hashable]) -> list[list[Element]]:
     """The elements that share a key, in the order in which they come.
 
     >>> grouped(["a", "bb", "c"], len)

@@ -33,7 +33,7 @@ from realssa.terminal import console, counted, spoken
 from realssa.training.devices import choose_devices
 from realssa.training.runs import folder_name
 
-Task = Entrant | Path
+type Task = Entrant | Path
 """One model, on all its test sets; or the reference rows of the test set in a folder."""
 
 

@@ -9,7 +9,7 @@ from realssa.metrics import Selection
 from realssa.metrics.measuring import Findings
 from realssa.metrics.wer import NOT_ENGLISH, not_english
 
-Part = tuple[str, int] | None
+type Part = tuple[str, int] | None
 """The recording that an item is a segment of, and its place in it."""
 
 _BESIDE = ("wer_errors", "wer_words", "hypothesis", "silent_s")

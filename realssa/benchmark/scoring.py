@@ -28,7 +28,7 @@ from realssa.units import SAMPLE_RATE, Audio, Mouth, first_microphone
 if TYPE_CHECKING:
     from realssa.datasets import Dataset, Example
 
-Separate = Callable[["Example"], Any]
+type Separate = Callable[["Example"], Any]
 """An example → its estimate: samples, an audio file, why there is none, or None if the example does not apply."""
 
 LEVEL_ITEMS = 16

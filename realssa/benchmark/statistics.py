@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from realssa.metrics import METRICS, Metric
 
-ItemValues = NDArray[np.float64]
-Units = NDArray[np.intp]
+type ItemValues = NDArray[np.float64]
+type Units = NDArray[np.intp]
 """For each item, the number of its target speaker, or of its clip."""
 
 TAIL = 0.025

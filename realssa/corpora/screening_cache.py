@@ -1,8 +1,8 @@
 """Screening a whole corpus in parallel, and only those files that changed since last time."""
 
-import itertools
 import math
 from collections.abc import Iterable, Iterator
+from itertools import batched, chain, compress
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +26,9 @@ def screenings(files: Files, sources: pa.Table, memory: Path, description: str) 
     """One `Screening` row for each row of `sources`. `memory` is the file that keeps them between runs."""
 
     def screen_new(is_new: list[bool]) -> Iterator[pa.Table]:
-        tasks = ((files, batch) for batch in _batches(itertools.compress(_rows(sources), is_new), _TASK_CLIPS))
+        tasks = ((files, batch) for batch in batched(compress(_rows(sources), is_new), _TASK_CLIPS))
         results = parallel_map(screen_all, tasks, description, math.ceil(sum(is_new) / _TASK_CLIPS))
-        return (as_table(rows, _SCHEMA) for rows in _batches(itertools.chain.from_iterable(results), _ROWS_AT_ONCE))
+        return (as_table(rows, _SCHEMA) for rows in batched(chain.from_iterable(results), _ROWS_AT_ONCE))
 
     if not sources:
         return _SCHEMA.empty_table()
@@ -38,9 +38,7 @@ def screenings(files: Files, sources: pa.Table, memory: Path, description: str) 
 
 def as_table(rows: Iterable[tuple[Any, ...]], schema: pa.Schema) -> pa.Table:
     """Rows as a table, never holding many of them as Python objects."""
-    batches = (
-        pa.record_batch(list(zip(*batch, strict=True)), schema=schema) for batch in _batches(rows, _ROWS_AT_ONCE)
-    )
+    batches = (pa.record_batch(list(zip(*batch, strict=True)), schema=schema) for batch in batched(rows, _ROWS_AT_ONCE))
     return pa.Table.from_batches(batches, schema)
 
 
@@ -54,9 +52,3 @@ def _stamp(files: Files, source: tuple[str, ...]) -> bytes:
 def _rows(sources: pa.Table) -> Iterator[tuple[str, ...]]:
     for batch in sources.select(SOURCE_COLUMNS).to_batches(_ROWS_AT_ONCE):
         yield from zip(*batch.to_pydict().values(), strict=True)
-
-
-def _batches(rows: Iterable[Any], size: int) -> Iterator[list[Any]]:
-    iterator = iter(rows)
-    while batch := list(itertools.islice(iterator, size)):
-        yield batch

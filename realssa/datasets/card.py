@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -23,7 +23,6 @@ StoredStems = Literal["train", "all", "none"]
 EngineName = Literal["native", "gpurir"]
 LeftOut = dict[str, dict[str, str]]
 """Role → source → why it cannot be used."""
-Record = TypeVar("Record", bound=Strict)
 
 
 class CorpusRecord(Strict):
@@ -133,7 +132,7 @@ class Card(Job):
         return [name for name, path in paths.items() if not path.is_file() or path.stat().st_size != self.files[name]]
 
 
-def parse_record(kind: type[Record], text: str | bytes, origin: Path) -> Record:
+def parse_record[Record: Strict](kind: type[Record], text: str | bytes, origin: Path) -> Record:
     """One of our JSON records, unless it is damaged or of a later format."""
     try:
         table: dict[str, Any] = dict(json.loads(text))

@@ -15,7 +15,7 @@ AUDIO_SUFFIX = re.compile(
 )
 _REFERENCE_WORDS = frozenset({"clean", "ref", "reference", "target", "gt", "mix", "mixture", "noisy"})
 
-Words = tuple[str, ...]
+type Words = tuple[str, ...]
 
 
 class Names:

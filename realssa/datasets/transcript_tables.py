@@ -24,7 +24,7 @@ _SEPARATORS = "\t|,;"
 _COLOUR_CODES, _CONTROL_CODES = r"\x1b\[[\d;]*m", r"[\x00-\x1f]"
 _WORD = re.compile(r"\W*(?:[^\W\d_]+(?:['’-][^\W\d_]+)*|(?P<number>\d[\d.,:]*)(?:st|nd|rd|th|s)?)\W*")
 
-Transcripts = Iterator[tuple[str, str]]
+type Transcripts = Iterator[tuple[str, str]]
 
 
 def read_transcripts(path: Path, names: Names) -> dict[str, str]:

@@ -19,7 +19,7 @@ from realssa.storage.atomic import write_atomically
 from realssa.terminal import console, counted, progress
 from realssa.units import Mouth
 
-Faces = Sequence[int] | Literal["all"]
+type Faces = Sequence[int] | Literal["all"]
 """Face numbers from 1, left to right, that are all one person; or every face, each as a person of its own."""
 
 

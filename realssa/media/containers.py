@@ -30,7 +30,7 @@ class ArchivedFile(io.BytesIO):
         return self._label
 
 
-MediaFile = Path | ArchivedFile
+type MediaFile = Path | ArchivedFile
 
 
 class UnusableError(RealssaError):

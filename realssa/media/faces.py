@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from realssa.media.video import Image
 from realssa.storage.weights import web_file
 
-Points = NDArray[np.complex128]
+type Points = NDArray[np.complex128]
 
 _DETECTOR = (
     "yunet_n_640_640.onnx",

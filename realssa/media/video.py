@@ -14,9 +14,9 @@ from realssa.media.containers import MediaFile, UnusableError
 from realssa.media.timeline import Timeline, timeline_of
 from realssa.units import FRAME_RATE, MOUTH_PX
 
-Image = NDArray[np.uint8]
+type Image = NDArray[np.uint8]
 """Height × width, with a last axis of 3 (RGB) if in colour."""
-Colour = Literal["gray", "rgb24"]
+type Colour = Literal["gray", "rgb24"]
 
 _LONGEST_PX = 1920  # more pixels add time and nothing to a 96-pixel crop
 _THREADED_PX = 500_000  # smaller pictures decode faster than threads start

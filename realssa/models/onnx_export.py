@@ -28,8 +28,8 @@ from realssa.units import MOUTH_PX, SAMPLES_PER_FRAME
 FORMAT_VERSION = 1
 _OPSET = 18
 _MOST_PHASES = 64
-Slot = tuple[tuple[nn.Module, int], str]
-Step = Callable[..., Sequence[Tensor]]
+type Slot = tuple[tuple[nn.Module, int], str]
+type Step = Callable[..., Sequence[Tensor]]
 
 
 def export_onnx(model: nn.Module, path: Path | str) -> None:

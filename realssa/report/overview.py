@@ -11,7 +11,7 @@ from realssa.units import MOUTH_PX, SAMPLE_RATE
 if TYPE_CHECKING:
     from realssa.datasets import Dataset
 
-Grid = tuple[list[str], list[list[str]]]
+type Grid = tuple[list[str], list[list[str]]]
 """Headings and rows."""
 
 _QUANTITIES = {

@@ -4,9 +4,6 @@ import hashlib
 import itertools
 import struct
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
-
-Choice = TypeVar("Choice")
 
 _WORDS = struct.Struct("<16I")
 
@@ -42,7 +39,7 @@ class Draws:
         """True with this probability."""
         return self.share() < probability
 
-    def pick(self, choices: Sequence[Choice]) -> Choice:
+    def pick[Choice](self, choices: Sequence[Choice]) -> Choice:
         """One of the choices."""
         return choices[int(self.share() * len(choices))]
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import pydantic
 
@@ -13,14 +13,12 @@ from realssa.errors import RealssaError
 from realssa.storage.atomic import discard_partials, sole_writer, write_atomically
 from realssa.storage.disk import HARMLESS
 
-Record = TypeVar("Record", bound=pydantic.BaseModel)
-
 _NAMED_DIFFERENCES = 3
 _LONGEST_VALUE = 60
 
 
 @dataclasses.dataclass(frozen=True)
-class Claim(Generic[Record]):
+class Claim[Record: pydantic.BaseModel]:
     """One job's claim on a folder. The job is a record of everything that decides the folder's content."""
 
     folder: Path
@@ -90,7 +88,7 @@ class Claim(Generic[Record]):
             raise RealssaError(f"{self.folder} holds a different {self.what}: its {listed}. Choose another --out.")
 
 
-def read_record(kind: type[Record], path: Path, whole: bool = True) -> Record:
+def read_record[Record: pydantic.BaseModel](kind: type[Record], path: Path, whole: bool = True) -> Record:
     """A JSON record that realssa wrote. Unless it is read `whole`, fields that `kind` lacks are ignored."""
     try:
         fields = dict(json.loads(path.read_bytes()))

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,8 +19,6 @@ from realssa.errors import RealssaError
 from realssa.storage.atomic import write_atomically
 from realssa.storage.folders import cache_folder
 from realssa.terminal import progress
-
-Opened = TypeVar("Opened")
 
 CACHE_FORMAT = "files-v2"
 """The cache's subfolder. Raise the number when a function changes what it finds out."""
@@ -56,7 +54,7 @@ def stamp(key: object, paths: Iterable[Path | str]) -> bytes:
     return hashlib.blake2b(repr((key, signatures)).encode(), digest_size=STAMP.byte_width).digest()
 
 
-def opened_once(kind: Callable[[Path], Opened], path: Path) -> Opened:
+def opened_once[Opened](kind: Callable[[Path], Opened], path: Path) -> Opened:
     """`kind(path)`, kept in this process's memory."""
     return _opened(kind, path, signature(path))
 

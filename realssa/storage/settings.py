@@ -4,7 +4,7 @@ import copy
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import pydantic
 
@@ -12,8 +12,6 @@ from realssa.errors import RealssaError
 from realssa.storage.text import read_text
 
 _LARGEST_MB = 1
-
-Settings = TypeVar("Settings", bound=pydantic.BaseModel)
 
 
 class Strict(pydantic.BaseModel):
@@ -77,7 +75,7 @@ def overridden(table: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[s
     return result
 
 
-def validated(kind: type[Settings], table: Mapping[str, Any], origin: str) -> Settings:
+def validated[Settings: pydantic.BaseModel](kind: type[Settings], table: Mapping[str, Any], origin: str) -> Settings:
     """Check `table` against `kind`. The error names `origin` (a file or an option) and each bad field."""
     try:
         return kind.model_validate(table)

@@ -16,7 +16,7 @@ from realssa.training.state import LogLine
 CSV_FILE = "log.csv"
 LOG_FOLDERS = ("tensorboard", "wandb")
 
-Log = Callable[[LogLine], None]
+type Log = Callable[[LogLine], None]
 
 
 def require_loggers(names: Collection[str]) -> None:

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from realssa.datasets import Dataset, Example
 
-Batch = dict[str, Any]
+type Batch = dict[str, Any]
 """Tensors with a row for each crop, and `epoch`, a scalar tensor that counts from 0."""
-Cut = Callable[[Example, int, np.random.Generator | None], dict[str, Any]]
+type Cut = Callable[[Example, int, np.random.Generator | None], dict[str, Any]]
 """So many frames of an example, as arrays: a random crop, or without a generator the middle, unaugmented."""
-Pause = Callable[[float], AbstractContextManager[None]]
+type Pause = Callable[[float], AbstractContextManager[None]]
 """Stops the clock of a timed budget for a block, and takes so many seconds more off it."""
 
 

@@ -8,7 +8,7 @@ import random
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -21,8 +21,6 @@ from realssa.training.devices import Devices
 if TYPE_CHECKING:
     from lightning.fabric import Fabric
 
-Result = TypeVar("Result")
-
 
 class Team:
     """One process's view of the run. Without a `fabric` it is alone. The first process leads: it reads and writes."""
@@ -32,7 +30,7 @@ class Team:
         self.rank, self.size = (fabric.global_rank, fabric.world_size) if fabric else (0, 1)
         self.leads = self.rank == 0
 
-    def from_leader(self, task: Callable[[], Result]) -> Result:
+    def from_leader[Result](self, task: Callable[[], Result]) -> Result:
         """The leader does `task`. Every process gets its result, or its error."""
         if self._fabric is None or self.size == 1:
             return task()
@@ -47,7 +45,7 @@ class Team:
             raise outcome
         return outcome
 
-    def gathered(self, value: Result) -> list[Result]:
+    def gathered[Result](self, value: Result) -> list[Result]:
         """Every process's `value`, by rank."""
         values = [value] * self.size
         if self.size > 1:

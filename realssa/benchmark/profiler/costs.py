@@ -5,15 +5,14 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 from torch.utils.module_tracker import ModuleTracker
 
 aten = torch.ops.aten
-Shape = Sequence[int]
-Result = TypeVar("Result")
+type Shape = Sequence[int]
 
 
 def _onednn_recurrence(steps: Shape, input_weight: Shape, hidden_weight: Shape, *_: Any, **__: Any) -> int:
@@ -112,7 +111,7 @@ class Stopwatch:
         self.device = device
         self.seconds: list[float] = []
 
-    def time(self, run: Callable[[], Result]) -> Result:
+    def time[Result](self, run: Callable[[], Result]) -> Result:
         """Call `run`, and keep its duration."""
         self._wait()
         start = time.perf_counter()

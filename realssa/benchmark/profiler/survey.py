@@ -31,7 +31,7 @@ HEADINGS = [
     "Real-time\nfactor",
     "Chunk (ms)\nmedian / p99",
 ]
-Profiles = Mapping[tuple[str, str], Profile]
+type Profiles = Mapping[tuple[str, str], Profile]
 """By model name and device."""
 
 

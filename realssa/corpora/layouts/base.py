@@ -14,7 +14,7 @@ from realssa.corpora.tree import MEDIA, Tree
 from realssa.errors import RealssaError
 from realssa.storage.text import read_text
 
-Matches = Iterable[tuple[str, re.Match[str]]]
+type Matches = Iterable[tuple[str, re.Match[str]]]
 """Files, each with its match of the layout's pattern."""
 
 

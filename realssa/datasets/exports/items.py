@@ -19,8 +19,8 @@ from realssa.datasets.simulated import SimulatedSet
 from realssa.datasets.writing import STORED, is_silent
 from realssa.units import Audio
 
-Facts = dict[str, Any]
-NamedContents = Iterator[tuple[str, bytes]]
+type Facts = dict[str, Any]
+type NamedContents = Iterator[tuple[str, bytes]]
 """Files, by their paths in the export."""
 
 _LONGEST_KEY = 180  # bytes; file systems allow 255

@@ -30,7 +30,7 @@ from realssa.workers import parallel_map
 if TYPE_CHECKING:
     import pandas as pd
 
-ItemRow = dict[str, Any]
+type ItemRow = dict[str, Any]
 """One item: `id`, `scene`, `samples`, `target_speaker`, `text`, any further columns, and the absolute paths
 `_sounds` and `_faces`. `target_clip` and `_corpus` say where the target comes from, if that is known. Columns that
 begin with `_` stay out of the public table."""

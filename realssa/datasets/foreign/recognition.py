@@ -19,7 +19,7 @@ _DEPTH = 5  # from a download's folder to lrs2_rebuild/audio/wav16k/min/tt
 _WIDEST = 50  # a folder with more subfolders than this is a corpus, and not on the way to a set's root
 _OTHER_VERSIONS = {"wav8k": "wav16k", "max": "min"}
 
-Level = dict[Path, list[os.DirEntry[str]]]
+type Level = dict[Path, list[os.DirEntry[str]]]
 
 
 def open_foreign(path: Path, split: str | None) -> ForeignSet:
