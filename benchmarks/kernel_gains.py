@@ -33,7 +33,11 @@ ON_A_CPU = [
     ("rtfsnet", {"passes": 2}, "inference", ["ScannedNorm", "ConvolvedProduct"]),
     ("swiftnet", {"passes": 2}, "training", ["FusedScan"]),
 ]
-ON_A_GPU = [("falcon", {}, "training", ["FusedLSTM"]), ("rtfsnet", {"passes": 2}, "training", ["FusedScan"])]
+ON_A_GPU = [
+    ("falcon", {}, "training", ["FusedLSTM", "TiledLayerNorm"]),
+    ("rtfsnet", {"passes": 2}, "training", ["FusedScan", "TiledCumulativeNorm"]),
+    ("iianet", {"passes": 2}, "training", ["TiledGlobalNorm"]),
+]
 
 
 def whole_clips(model: Any, learn: bool) -> Callable[[], None]:

@@ -7,7 +7,8 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from realssa.models.kernels import GPU, lstm, sru, sru_triton, swapped
+from realssa.models.kernels import GPU, gpu_norms, lstm, norms_triton, sru, sru_triton, swapped
+from realssa.models.layers import CumulativeNorm, GlobalNorm, LayerNorm
 from realssa.models.layers.recurrent import FullPrecisionLSTM
 from realssa.models.layers.sru import Scan
 
@@ -44,6 +45,14 @@ def check_lstm(units, layers, steps, sequences, directions, dtype, carried=True)
     compare(plain, call, [torch.randn(steps, sequences, 5), *start], dtype)
 
 
+def check_norm(kind, shape, dtype):
+    """The level and the offset change along time, so that each kind of norm gives another result."""
+    layer, ramp = kind(shape[-1]), torch.linspace(0.5, 3, shape[1]).view(-1, *[1] * (len(shape) - 2))
+    for parameter in layer.parameters():
+        nn.init.normal_(parameter)
+    compare(layer, lambda layer, x: [layer(x)], [(torch.randn(shape) + 1) * ramp], dtype)
+
+
 def check_as_compiled(operator, shapes, *more):
     """The operator's declared shapes, aliasing and gradient, as `torch.compile` relies on them."""
     torch.library.opcheck(operator, (*(torch.randn(shape, requires_grad=True) for shape in shapes), *more))
@@ -59,6 +68,12 @@ if __name__ == "__main__":
     check_lstm(3, 1, 1, 1, 1, torch.float32)
     check_lstm(24, 2, 3, 17, 2, torch.float32)
     check_lstm(72, 1, 4, 3, 1, torch.float16, carried=False)
+    norms_triton._MOST_PARTS = 2  # so that a program takes several tiles
+    for kind in (LayerNorm, GlobalNorm, CumulativeNorm):
+        check_norm(kind, (2, 1, 7), torch.float32)
+        check_norm(kind, (2, 1100, 6), torch.float32)
+        check_norm(kind, (2, 131, 9, 12), torch.float16)
+    check_as_compiled(gpu_norms.norm, [(2, 3, 2, 4), (4,), (4,)], 1e-5, False)
     check_as_compiled(sru.scan, [(1, 3, 2, 2, 3), (1, 2, 2, 3), (1, 4, 2), (1, 2, 3)], 2)
     check_as_compiled(lstm.scan, [(3, 2, 2, 12), (2, 12, 3), (2, 2, 3), (2, 2, 3)])
     print("equal")

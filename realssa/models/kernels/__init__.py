@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from realssa.models import layers
-from realssa.models.kernels import chunks, depthwise, fourier, injection, lstm, norms, onednn, sru
+from realssa.models.kernels import chunks, depthwise, fourier, gpu_norms, injection, lstm, norms, onednn, sru
 from realssa.models.layers.attention import MatrixProduct
 from realssa.models.layers.recurrent import FullPrecisionLSTM
 from realssa.models.layers.sru import Scan
@@ -39,7 +39,13 @@ CPU_STREAM: Kernels = {
     FullPrecisionLSTM: chunks.ChunkLSTM,
     ResNet: chunks.FoldedResNet,
 }
-GPU: Kernels = {Scan: sru.FusedScan, FullPrecisionLSTM: lstm.FusedLSTM}
+GPU: Kernels = {
+    layers.CumulativeNorm: gpu_norms.TiledCumulativeNorm,
+    layers.GlobalNorm: gpu_norms.TiledGlobalNorm,
+    layers.LayerNorm: gpu_norms.TiledLayerNorm,
+    FullPrecisionLSTM: lstm.FusedLSTM,
+    Scan: sru.FusedScan,
+}
 
 
 def kernels_for(module: nn.Module, *, streaming: bool = False) -> Kernels:
