@@ -31,14 +31,15 @@ import torch
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+from steps import PLAIN, timed_step
 
 import realssa
 from realssa import cli, models
 from realssa.storage.weights import local_weights
-from realssa.training.runs import TrainedRun, read_run
+from realssa.training.runs import read_run
+from realssa.training.state import Progress
 
 PAPERS_TEST_ITEMS = 9169
-EAGER = "--set precision=fp32 --set speedup=none"
 
 
 class Row(NamedTuple):
@@ -69,7 +70,7 @@ def command(line: str) -> float:
 
 
 def prepare(options: Any) -> Iterator[Row]:
-    """Demo mixtures, and weights for a frozen ResNet, which costs what the pretrained one does."""
+    """Demo mixtures, and random weights, which cost what trained ones do."""
     sizes, shorter = ((12, 2), "--set target.length_s=0.8:0.8 --jobs 1") if options.toy else ((1000, 12), "")
     seconds = command(f"generate --count {sizes[0]} {shorter} --out data")
     command(f"generate --count {sizes[1]} {shorter} --no-split --seed 1 --out few")
@@ -79,39 +80,46 @@ def prepare(options: Any) -> Iterator[Row]:
     yield Row("generate", f"{sizes[0]} mixtures in {seconds:.0f} s")
 
 
-def trained(options: Any, model: str, way: str, steps: int, out: str) -> TrainedRun:
-    small = "--set batch_size=2 --set crop_s=0.4 --set loaders=0" if options.toy else ""
-    budget = f"--budget {2 if options.toy else steps}steps"
-    command(f"train --model {model} --data data --device {options.device} {budget} {way} {small} --out {out}")
-    return read_run(Path(out))
-
-
 def speedups_row(check: str, used: list[str], expected: set[str], options: Any) -> Row:
     if options.device == "cpu":
         return Row(check, "they need a GPU", verdict="not run")
     return right(check, ", ".join(used) or "none", ", ".join(sorted(expected)), expected <= set(used))
 
 
+def ways(options: Any, crops: int, speedup: str) -> list[dict[str, Any]]:
+    """The settings of plain float32, and those with the speed-ups."""
+    size = {"batch_size": 2, "crop_s": 0.4, "loaders": 0} if options.toy else {"batch_size": crops}
+    return [size | PLAIN, size | ({} if options.device == "cpu" else {"speedup": speedup})]
+
+
+def trained(options: Any, settings: dict[str, Any], out: str) -> Progress:
+    line = f"train --model {options.model} --lip-encoder small --data data --device {options.device} --out {out}"
+    typed = " ".join(f"--set {key}={value}" for key, value in settings.items())
+    command(f"{line} --budget {2 if options.toy else 100}steps {typed}")
+    return read_run(Path(out)).progress
+
+
 def train(options: Any) -> Iterator[Row]:
-    lips = "--set lip_weights=model.safetensors"
-    compiled = "" if options.device == "cpu" else "--set speedup=compiled"  # what a long run does by default
-    eager = trained(options, options.model, f"{lips} {EAGER}", 150, "eager")
-    fast = trained(options, options.model, f"{lips} {compiled}", 150, "fast")
-    rate, ratio = fast.crops_per_second, fast.crops_per_second / eager.crops_per_second
-    gap_db = abs(fast.progress.best_loss - eager.progress.best_loss)
-    yield speedups_row("train: speed-ups", fast.progress.speedups, {"bf16", "compiled", "graphs"}, options)
-    yield quick("train: against eager float32", f"{ratio:.1f}×", "4×", ratio >= 4)
-    yield quick("train: crops a second", f"{rate:.0f}, after {fast.progress.setup_seconds:.0f} s", "1000", rate >= 1000)
-    yield right("train: validation against eager", f"{gap_db:.3f} dB", "0.1 dB", gap_db <= 0.1)
+    """Compiled, as a long run is by default."""
+    both = ways(options, 32, "compiled")
+    plain, fast = map(partial(trained, options), both, ("plain", "fast"))
+    gap_db = abs(fast.best_loss - plain.best_loss)
+    yield speedups_row("train: speed-ups", fast.speedups, {"kernels", "bf16", "compiled", "graphs"}, options)
+    yield right("train: validation against plain", f"{gap_db:.3f} dB", "0.1 dB", gap_db <= 0.1)
+    plain_ms, fast_ms = (timed_step(options.model, Path("data"), options.device, way).ms for way in both)
+    ratio, rate = plain_ms / fast_ms, 1000 * both[1]["batch_size"] / fast_ms
+    yield quick(
+        "train: against plain float32", f"{ratio:.1f}×: {fast_ms:.1f} against {plain_ms:.1f} ms", "4×", ratio >= 4
+    )
+    yield quick("train: crops a second", f"{rate:.0f}, after {fast.setup_seconds:.0f} s", "1000", rate >= 1000)
 
 
 def step(name: str, options: Any) -> Iterator[Row]:
-    way = "--lip-encoder small --set val_clips=2" + ("" if options.toy else " --set batch_size=8 --set loaders=2")
-    eager = trained(options, name, f"{way} {EAGER}", 6, f"{name}-eager")
-    fast = trained(options, name, way, 6, f"{name}-fast")
-    ratio, used = fast.crops_per_second / eager.crops_per_second, fast.progress.speedups
-    row = speedups_row(f"steps: {name}", used, {"bf16", "graphs"}, options)
-    yield quick(row.check, f"{ratio:.1f}× eager, with {row.found}", "2×", ratio >= 2) if row.verdict == "ok" else row
+    plain, fast = (timed_step(name, Path("data"), options.device, way) for way in ways(options, 4, "graphs"))
+    row = speedups_row(f"steps: {name}", fast.speedups, {"kernels", "bf16", "graphs"}, options)
+    ratio = plain.ms / fast.ms
+    found = f"{ratio:.1f}×: {fast.ms:.1f} against {plain.ms:.1f} ms"
+    yield quick(row.check, found, "2×", ratio >= 2) if row.verdict == "ok" else row
 
 
 def profile(options: Any) -> Iterator[Row]:

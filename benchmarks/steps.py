@@ -6,6 +6,7 @@ DATA is any set with a train split. Crops last 2 s, and the small lip encoder is
 """
 
 import argparse
+import gc
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -29,6 +30,7 @@ class Timed(NamedTuple):
 
 def timed_step(name: str, data: Path, device: str, settings: dict[str, Any]) -> Timed:
     """The median time of the step that `realssa train` chooses, on its first batch."""
+    gc.collect()  # an earlier step's graph holds much of the GPU's memory
     settings = {"loaders": 0, "loggers": "none"} | settings
     plan = plan_training(TrainingRequest(name, data, "1steps", "small", settings, device=device))
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as held:
