@@ -89,7 +89,7 @@ def line(group: Group, row: Row) -> dict[str, Any]:
         "options": json.dumps(run.options | run.grid),
         "settings": json.dumps(run.settings),
         "level": records[0].level,
-        "resampled": counted(group.units.max() + 1, group.unit_noun),
+        "resampled": counted(int(group.units.max()) + 1, group.unit_noun),
         "metric_versions": versions(records[0].metrics),
         "libraries": versions(records[0].libraries),
     }
