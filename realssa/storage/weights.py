@@ -10,6 +10,8 @@ from realssa.storage.disk import file_sha256
 from realssa.storage.downloads import USER_AGENT, download
 from realssa.storage.folders import cache_folder
 
+_LONGEST_TIMEOUT_S = (2**31 - 1) // 1000  # a selector counts milliseconds in 32 bits
+
 
 def local_weights(name: str) -> Path | None:
     """The file or folder `name` inside `REALSSA_WEIGHTS`, if it is there."""
@@ -30,8 +32,10 @@ def web_file(name: str, url: str, sha256: str) -> Path:
 
 
 def hub() -> ModuleType:
-    """The Hugging Face client."""
-    return importlib.import_module("huggingface_hub")
+    """The Hugging Face client. Mirrors ask for a timeout of years, at which its sockets overflow, so that is cut."""
+    client = importlib.import_module("huggingface_hub")
+    client.constants.HF_HUB_ETAG_TIMEOUT = min(client.constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_TIMEOUT_S)
+    return client
 
 
 def hub_file(repository: str, name: str, *, by_bare_name: bool = True) -> Path:

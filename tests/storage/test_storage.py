@@ -1,6 +1,8 @@
 import hashlib
 import os
+import selectors
 import signal
+import socket
 import subprocess
 import sys
 
@@ -13,7 +15,7 @@ from realssa import RealssaError
 from realssa.storage.atomic import atomic_path, write_atomically
 from realssa.storage.settings import overridden, parse_overrides, read_toml
 from realssa.storage.text import read_text
-from realssa.storage.weights import web_file
+from realssa.storage.weights import hub, web_file
 from realssa.workers import parallel_map, workers
 
 
@@ -88,3 +90,12 @@ def test_a_setting_given_twice_with_two_values_is_refused():
     assert parse_overrides(["a=1", "A = 1"]) == {"a": 1}
     with pytest.raises(RealssaError, match="twice"):
         parse_overrides(["a=1", "A=2"])
+
+
+def test_a_hub_timeout_of_years_becomes_one_that_a_socket_can_wait_for(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    timeout_s = hub().constants.HF_HUB_ETAG_TIMEOUT
+    near, far = socket.socketpair()
+    with near, far, selectors.DefaultSelector() as selector:
+        selector.register(near, selectors.EVENT_WRITE)
+        assert timeout_s > 86_400 and selector.select(timeout_s)
