@@ -82,7 +82,9 @@ def _npy_blocks(file: IO[bytes]) -> Iterator[np.ndarray]:
 def _tensor(file: IO[bytes]) -> np.ndarray:
     import torch
 
-    loaded = torch.load(file, map_location="cpu", weights_only=True)
+    from realssa.storage.torch_files import read_torch_file
+
+    loaded = read_torch_file(file)
     if not isinstance(loaded, torch.Tensor):
         raise ValueError(type(loaded))
     return loaded.detach().numpy()

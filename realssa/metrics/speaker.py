@@ -13,6 +13,7 @@ from realssa.errors import RealssaError
 from realssa.metrics.inference import inference, magnitudes, mel_filters
 from realssa.metrics.trial import Measured, Trial, Unscorable, defect
 from realssa.storage.disk import file_sha256
+from realssa.storage.torch_files import read_torch_file
 from realssa.storage.weights import web_file
 from realssa.units import Audio
 
@@ -78,6 +79,6 @@ def _weights() -> Path:
 def _network(device: str) -> nn.ModuleDict:
     with torch.device("meta"):  # random starting weights would draw from the caller's generator
         network = nn.ModuleDict({"lstm": nn.LSTM(BANDS, 256, 3, batch_first=True), "linear": nn.Linear(256, 256)})
-    state = torch.load(_weights(), map_location="cpu", weights_only=True)["model_state"]
+    state = read_torch_file(_weights())["model_state"]
     network.load_state_dict({name: state[name] for name in network.state_dict()}, assign=True)
     return network.to(device).eval()

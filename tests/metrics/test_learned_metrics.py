@@ -1,6 +1,7 @@
 """The metrics with a network, each with its real weights and against its makers' code."""
 
 import copy
+import functools
 import importlib
 import sys
 import types
@@ -52,7 +53,10 @@ def test_voice_embeddings_equal_resemblyzers(golden, monkeypatch, samples):
     monkeypatch.setitem(sys.modules, "webrtcvad", types.ModuleType("webrtcvad"))  # imported there, but not used here
     original = importlib.import_module("resemblyzer")
     clip = golden("g2_masked").reference[:samples]
-    expected = original.VoiceEncoder("cpu", verbose=False).embed_utterance(original.normalize_volume(clip, -30))
+    with monkeypatch.context() as patch:  # the original gives its weights to torch.load, which refuses their format
+        patch.setattr(torch, "load", functools.partial(torch.load, weights_only=False))
+        encoder = original.VoiceEncoder("cpu", verbose=False)
+    expected = encoder.embed_utterance(original.normalize_volume(clip, -30))
     np.testing.assert_allclose(speaker.embed([clip * np.float32(0.01)], "cpu")[0], expected, atol=1e-4)
 
 
