@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
-import torch
 from torch import Tensor, nn
 
 from realssa.errors import RealssaError, is_out_of_memory
+from realssa.storage.torch_files import read_torch_file
 from realssa.storage.weights import hub_file
 
 MODEL_FILE = "model.safetensors"
@@ -43,11 +43,11 @@ def is_safetensors(path: Path) -> bool:
 
 
 def read_released(path: Path) -> dict[str, Tensor]:
-    """The tensors of a safetensors file, or of a PyTorch file through the weights-only loader."""
+    """The tensors of a safetensors file, or of a PyTorch file of any age, whose code is never run."""
     try:
         if is_safetensors(path):
             return safetensors.torch.load_file(path)
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        content = read_torch_file(path)
         inner = [key for key in ("state_dict", "model_state_dict", "model") if isinstance(content.get(key), dict)]
         return {key: value.detach() for key, value in (content[inner[0]] if inner else content).items()}
     except Exception as error:  # a damaged archive can fail in any layer of either reader
@@ -61,6 +61,7 @@ def read_released(path: Path) -> dict[str, Tensor]:
 def unwrapped(tensors: Mapping[str, Tensor], own: Iterable[str] = ()) -> dict[str, Tensor]:
     """The tensors without the names of wrappers, unless the model, whose names are `own`, has such a part itself.
 
+    >>> import torch
     >>> list(unwrapped({"module._orig_mod.gain": torch.ones(1)}))
     ['gain']
     """

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from realssa.media.mouth_arrays import array_blocks
+from realssa.models.released import read_released
 from realssa.storage.torch_files import read_torch_file
 
 
@@ -45,3 +46,8 @@ def test_mouth_frames_are_read_in_both_formats(saved):
     frames = torch.arange(2 * 96 * 96).reshape(2, 96, 96).to(torch.uint8)
     (block,) = array_blocks(saved(frames))
     assert block.tolist() == frames.tolist()
+
+
+def test_released_weights_are_read_in_both_formats(saved):
+    tensors = torch.nn.BatchNorm1d(3).state_dict()
+    torch.testing.assert_close(read_released(saved({"model_state_dict": tensors})), tensors, rtol=0, atol=0)
