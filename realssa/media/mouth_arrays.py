@@ -35,7 +35,7 @@ def array_blocks(source: MediaFile) -> Iterator[Mouth]:
             suffix = Path(str(source)).suffix.lower()
             if suffix == ".npz":
                 file = stack.enter_context(_frames_member(zipfile.ZipFile(file), source))
-            blocks = [_tensor(file)] if suffix == ".pt" else _npy_blocks(file)
+            blocks = [_tensor(file, source)] if suffix == ".pt" else _npy_blocks(file)
             yield from (as_mouth(block, source) for block in blocks)
     except UnusableError:
         raise
@@ -79,12 +79,15 @@ def _npy_blocks(file: IO[bytes]) -> Iterator[np.ndarray]:
         yield values.reshape(block, order="F" if column_major else "C")
 
 
-def _tensor(file: IO[bytes]) -> np.ndarray:
+def _tensor(file: IO[bytes], source: MediaFile) -> np.ndarray:
     import torch
 
-    from realssa.storage.torch_files import read_torch_file
+    from realssa.storage.torch_files import OldFormatError, read_torch_file
 
-    loaded = read_torch_file(file)
+    try:
+        loaded = read_torch_file(file)
+    except OldFormatError as error:
+        raise UnusableError(source, str(error)) from None
     if not isinstance(loaded, torch.Tensor):
         raise ValueError(type(loaded))
     return loaded.detach().numpy()

@@ -1,7 +1,9 @@
 """Speaker similarity: the cosine between voice embeddings from Resemblyzer's GE2E network (Wan et al., 2018)."""
 
 import functools
+import hashlib
 import importlib.util
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,7 +15,6 @@ from realssa.errors import RealssaError
 from realssa.metrics.inference import inference, magnitudes, mel_filters
 from realssa.metrics.trial import Measured, Trial, Unscorable, defect
 from realssa.storage.disk import file_sha256
-from realssa.storage.torch_files import read_torch_file
 from realssa.storage.weights import web_file
 from realssa.units import Audio
 
@@ -75,10 +76,18 @@ def _weights() -> Path:
         raise RealssaError(f"{error} Or run `pip install --no-deps resemblyzer`.") from None
 
 
+def _makers_state(path: Path) -> dict[str, Tensor]:
+    """Their file is too old for PyTorch's weights-only loader, so nothing but its known bytes is ever loaded."""
+    content = path.read_bytes()
+    if hashlib.sha256(content).hexdigest() != SHA256:
+        raise RealssaError(f"{path} does not have the SHA-256 {SHA256}. Download it again from {URL}.")
+    return torch.load(io.BytesIO(content), map_location="cpu", weights_only=False)["model_state"]
+
+
 @functools.cache
 def _network(device: str) -> nn.ModuleDict:
     with torch.device("meta"):  # random starting weights would draw from the caller's generator
         network = nn.ModuleDict({"lstm": nn.LSTM(BANDS, 256, 3, batch_first=True), "linear": nn.Linear(256, 256)})
-    state = read_torch_file(_weights())["model_state"]
+    state = _makers_state(_weights())
     network.load_state_dict({name: state[name] for name in network.state_dict()}, assign=True)
     return network.to(device).eval()

@@ -9,7 +9,7 @@ import safetensors.torch
 from torch import Tensor, nn
 
 from realssa.errors import RealssaError, is_out_of_memory
-from realssa.storage.torch_files import read_torch_file
+from realssa.storage.torch_files import OldFormatError, read_torch_file
 from realssa.storage.weights import hub_file
 
 MODEL_FILE = "model.safetensors"
@@ -43,13 +43,16 @@ def is_safetensors(path: Path) -> bool:
 
 
 def read_released(path: Path) -> dict[str, Tensor]:
-    """The tensors of a safetensors file, or of a PyTorch file of any age, whose code is never run."""
+    """The tensors of a safetensors file, or of a PyTorch file through the weights-only loader."""
     try:
         if is_safetensors(path):
             return safetensors.torch.load_file(path)
-        content = read_torch_file(path)
+        with path.open("rb") as file:
+            content = read_torch_file(file)
         inner = [key for key in ("state_dict", "model_state_dict", "model") if isinstance(content.get(key), dict)]
         return {key: value.detach() for key, value in (content[inner[0]] if inner else content).items()}
+    except OldFormatError as error:
+        raise RealssaError(f"{path} {error}.") from None
     except Exception as error:  # a damaged archive can fail in any layer of either reader
         if is_out_of_memory(error):
             raise

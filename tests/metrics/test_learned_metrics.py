@@ -154,3 +154,9 @@ def test_a_recogniser_that_cannot_be_had_is_never_swapped(monkeypatch, capsys):
         choose_metrics(optional=["wer"], asr="mine/other")
     with pytest.raises(RealssaError, match="--asr is for WER"):
         choose_metrics("snr", asr=ASR)
+
+
+def test_other_bytes_than_the_makers_are_never_loaded_as_voice_weights(tmp_path):
+    torch.save({"model_state": {}}, tmp_path / "pretrained.pt")
+    with pytest.raises(RealssaError, match="SHA-256"):
+        speaker._makers_state(tmp_path / "pretrained.pt")
