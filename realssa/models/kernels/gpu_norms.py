@@ -57,9 +57,9 @@ def norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float, whole: bool) -> tu
     """The result, and for the backward pass the mean and the scale of each row of channels."""
     from realssa.models.kernels import norms_triton  # only PyTorch's builds for GPUs bring Triton
 
-    results = _empty_results(x, weight, bias, eps, whole)
-    norms_triton.forward(x.contiguous(), weight.contiguous(), bias.contiguous(), *results, eps, whole)
-    return results
+    y, moments = _empty_results(x, weight, bias, eps, whole)
+    norms_triton.forward(x.contiguous(), weight.contiguous(), bias.contiguous(), y, moments, eps, whole)
+    return y, moments
 
 
 @norm.register_fake
