@@ -1,6 +1,5 @@
 """Pretrained model files. The folder `REALSSA_WEIGHTS` is searched before anything is downloaded."""
 
-import importlib
 import os
 from pathlib import Path
 from types import ModuleType
@@ -33,9 +32,11 @@ def web_file(name: str, url: str, sha256: str) -> Path:
 
 def hub() -> ModuleType:
     """The Hugging Face client. Mirrors ask for a timeout of years, at which its sockets overflow, so that is cut."""
-    client = importlib.import_module("huggingface_hub")
-    client.constants.HF_HUB_ETAG_TIMEOUT = min(client.constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_TIMEOUT_S)
-    return client
+    import huggingface_hub
+    from huggingface_hub import constants
+
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_TIMEOUT_S)
+    return huggingface_hub
 
 
 def hub_file(repository: str, name: str, *, by_bare_name: bool = True) -> Path:

@@ -15,7 +15,7 @@ from realssa import RealssaError
 from realssa.storage.atomic import atomic_path, write_atomically
 from realssa.storage.settings import overridden, parse_overrides, read_toml
 from realssa.storage.text import read_text
-from realssa.storage.weights import hub, web_file
+from realssa.storage.weights import web_file
 from realssa.workers import parallel_map, workers
 
 
@@ -92,9 +92,11 @@ def test_a_setting_given_twice_with_two_values_is_refused():
         parse_overrides(["a=1", "A=2"])
 
 
-def test_a_hub_timeout_of_years_becomes_one_that_a_socket_can_wait_for(monkeypatch):
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
-    timeout_s = hub().constants.HF_HUB_ETAG_TIMEOUT
+def test_a_hub_timeout_of_years_becomes_one_that_a_socket_can_wait_for():
+    """In a new process, which has not loaded any of the client yet."""
+    code = "from realssa.storage.weights import hub; print(hub().constants.HF_HUB_ETAG_TIMEOUT)"
+    environment = os.environ | {"HF_HUB_ETAG_TIMEOUT": "1500000000"}
+    timeout_s = int(subprocess.check_output([sys.executable, "-c", code], env=environment))
     near, far = socket.socketpair()
     with near, far, selectors.DefaultSelector() as selector:
         selector.register(near, selectors.EVENT_WRITE)
